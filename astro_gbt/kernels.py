@@ -5,27 +5,29 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
 
-__all__ = ["kernel", "map_threads", "split_range", "thread_count"]
+__all__ = ["kernel", "map_threads", "split_range", "subroutine", "thread_count"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_MOST_THREADS = 8
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
 _FAST_MATH = {"arcp", "contract", "nsz", "reassoc", "afn"}
 # Unless it is inlined, a callee has one order of summation when freshly compiled and another when
 # loaded from the cache, and a first run would differ from the next in its last digits.
 _OPTIONS: dict[str, Any] = {
-    "nogil": True,
     "fastmath": _FAST_MATH,
     "error_model": "numpy",
     "forceinline": True,
+    "no_cfunc_wrapper": True,
 }
 
 
@@ -53,16 +55,31 @@ def kernel(function: Function) -> Function:
     other in one file.
     """
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:
         # Neither the install nor the home folder is writable, so each process compiles anew.
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(nogil=True, **_OPTIONS)(function)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a ``function`` that only kernels call, never Python, and that creates no array.
+
+    It needs no wrapper, which takes longer to compile than most functions. It also counts no
+    references to its arrays, for which threads would contend.
+    """
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
 def thread_count() -> int:
     """Threads to use: ``NUMBA_NUM_THREADS``, by default the usable cores, and at most 8."""
     cores = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    return min(8, int(os.environ.get("NUMBA_NUM_THREADS") or cores))
+    return min(_MOST_THREADS, int(os.environ.get("NUMBA_NUM_THREADS") or cores))
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """Each process has its own, because threads do not survive a fork."""
+    return ThreadPoolExecutor(_MOST_THREADS - 1, "astro-gbt")
 
 
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -86,12 +103,14 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> li
             # After a fault or Ctrl-C the others stop too.
             waiting.clear()
 
-    # The caller works as well, which spares short jobs a thread's start.
-    with ThreadPoolExecutor(threads - 1) as pool:
-        others = [pool.submit(work) for _ in range(threads - 1)]
+    # The caller works as well, and waits only for those that have begun, so calls may nest.
+    others = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    try:
         work()
-    for other in others:
-        other.result()
+    finally:
+        faults = [other.exception() for other in others if not other.cancel()]
+    for fault in filter(None, faults):
+        raise fault
     return results
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from astro_gbt.kernels import kernel
+from astro_gbt.kernels import kernel, subroutine
 from astro_gbt.maps.photons import BANDS
 
 # The loops over photons keep to single precision, which doubles the width of their vectors.
@@ -64,6 +64,7 @@ class Scratch(NamedTuple):
     photon: NDArray
     values: NDArray
     ends: NDArray
+    by_band: NDArray
 
     @classmethod
     def create(cls, sky: Sky) -> "Scratch":
@@ -73,10 +74,11 @@ class Scratch(NamedTuple):
             np.empty(photons, np.int32),
             np.empty((4, photons), Single),
             np.zeros(inputs + 1, np.int64),
+            np.empty(BANDS),
         )
 
 
-@kernel
+@subroutine
 def _at(plane: NDArray, i: int, cell: int, x: float, y: float) -> float:
     """Input ``i``'s map, interpolated linearly."""
     across = min(max((x + 0.5) / cell - 0.5, 0.0), plane.shape[2] - 1.0)
@@ -91,7 +93,7 @@ def _at(plane: NDArray, i: int, cell: int, x: float, y: float) -> float:
     )
 
 
-@kernel
+@subroutine
 def _deepest(sky: Sky, x: float, y: float) -> tuple:
     """The input in which a source at a point has the highest peak, and its PSF radius."""
     best, radius, highest = 0, 1.0, -1.0
@@ -103,7 +105,7 @@ def _deepest(sky: Sky, x: float, y: float) -> tuple:
     return best, radius
 
 
-@kernel
+@subroutine
 def _profile(u: Single, core: Single, steep: Single, wing: Single, shallow: Single) -> tuple:
     """The PSF at squared radius ``u``, and minus twice its slope with respect to ``u``."""
     a, b = Single(1) / (Single(1) + steep * u), Single(1) / (Single(1) + shallow * u)
@@ -112,7 +114,7 @@ def _profile(u: Single, core: Single, steep: Single, wing: Single, shallow: Sing
     return in_core + in_wing, Single(10) * steep * a * in_core + Single(3) * shallow * b * in_wing
 
 
-@kernel
+@subroutine
 def _metric(source: NDArray, radius: float) -> tuple:
     """The factors of dx * dx, dx * dy and dy * dy in a squared radius, and of the PSF's density."""
     det = source[XX] * source[YY] - source[XY] ** 2
@@ -121,7 +123,7 @@ def _metric(source: NDArray, radius: float) -> tuple:
     return Single(xx), Single(xy), Single(yy), Single(scale * math.sqrt(det))
 
 
-@kernel
+@subroutine
 def _axes(xx: float, xy: float, yy: float) -> tuple:
     """A shape's major and minor axis, and the major axis's angle."""
     mean, split = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
@@ -132,7 +134,7 @@ def _axes(xx: float, xy: float, yy: float) -> tuple:
     )
 
 
-@kernel
+@subroutine
 def _gather(sky: Sky, work: Scratch, x: float, y: float, reach: float) -> None:
     """Collect the photons within ``reach`` PSF radii of a point, with their offsets in pixels."""
     inputs, rows, columns = sky.radius.shape
@@ -151,7 +153,7 @@ def _gather(sky: Sky, work: Scratch, x: float, y: float, reach: float) -> None:
         work.ends[i + 1] = n
 
 
-@kernel
+@subroutine
 def _evaluate(sky: Sky, work: Scratch, source: NDArray, x: float, y: float) -> None:
     """Put the source's PSF at each photon gathered round (x, y) in ``values[2]``."""
     x0, y0 = Single(source[X] - x), Single(source[Y] - y)
@@ -165,7 +167,7 @@ def _evaluate(sky: Sky, work: Scratch, source: NDArray, x: float, y: float) -> N
             work.values[3, k] = u
 
 
-@kernel
+@subroutine
 def _exposure(sky: Sky, source: NDArray, reach: float) -> float:
     """The counts per unit flux within ``reach`` PSF radii of a source."""
     size = (source[XX] * source[YY] - source[XY] ** 2) ** 0.25
@@ -181,7 +183,7 @@ def _exposure(sky: Sky, source: NDArray, reach: float) -> float:
     return total
 
 
-@kernel
+@subroutine
 def _spread(sky: Sky, work: Scratch, source: NDArray, sign: float) -> None:
     """Add a source's light to the photons round it, or with ``sign`` -1 take it away again."""
     if sign > 0:
@@ -200,7 +202,7 @@ def _spread(sky: Sky, work: Scratch, source: NDArray, sign: float) -> None:
         sky.claims[j] += sign * (work.values[3, k] < _CORE**2)
 
 
-@kernel
+@subroutine
 def _gain(sky: Sky, work: Scratch, source: NDArray, reach: float, caution: float) -> tuple:
     """Twice the log likelihood that a source adds, and the share of it that others claim."""
     _gather(sky, work, source[X], source[Y], reach)
@@ -220,7 +222,7 @@ def _gain(sky: Sky, work: Scratch, source: NDArray, reach: float, caution: float
     return 2 * (total + math.log(product) - expected), claimed / members
 
 
-@kernel
+@subroutine
 def _moments(
     sky: Sky, work: Scratch, source: NDArray, x: float, y: float, x0: Single, y0: Single
 ) -> tuple:
@@ -252,7 +254,7 @@ def _moments(
     return members, squares, pull, pull_x, pull_y, sum_xx, sum_xy, sum_yy
 
 
-@kernel
+@subroutine
 def _climb(sky: Sky, work: Scratch, source: NDArray, caution: float, reshape: np.bool_) -> float:
     """Raise the likelihood by expectation-maximisation. Returns the squared signal-to-noise."""
     x, y = source[X], source[Y]
@@ -296,7 +298,7 @@ def _climb(sky: Sky, work: Scratch, source: NDArray, caution: float, reshape: np
     return squares
 
 
-@kernel
+@subroutine
 def _set_shape(source: NDArray, xx: float, xy: float, yy: float, widest: float) -> None:
     major, minor, angle = _axes(xx, xy, yy)
     major = min(max(major, _NARROWEST), widest) ** 2
@@ -307,7 +309,7 @@ def _set_shape(source: NDArray, xx: float, xy: float, yy: float, widest: float) 
     source[YY] = major * sin * sin + minor * cos * cos
 
 
-@kernel
+@subroutine
 def _fit(sky: Sky, work: Scratch, source: NDArray, caution: float, reshape: np.bool_) -> float:
     """Fit a source that is not in the model. Returns the share of it that others claim."""
     bright = reshape and source[XX] != 1.0
@@ -323,8 +325,9 @@ def _fit(sky: Sky, work: Scratch, source: NDArray, caution: float, reshape: np.b
     source[TS], claimed = _gain(sky, work, source, reach, caution)
     source[COUNTS] = source[FLUX] * _exposure(sky, source, math.inf)
     if source[XX] != 1.0:
-        by_band = np.zeros(len(sky.spectrum))
-        total = _SHAPE_PRIOR
+        by_band, total = work.by_band, _SHAPE_PRIOR
+        for band in range(BANDS):
+            by_band[band] = 0
         for k in range(work.ends[-1]):
             j = work.photon[k]
             light = source[FLUX] * source[COLOUR + sky.band[j]] * work.values[2, k]
@@ -336,14 +339,14 @@ def _fit(sky: Sky, work: Scratch, source: NDArray, caution: float, reshape: np.b
     return claimed
 
 
-@kernel
+@subroutine
 def _begin(source: NDArray, x: float, y: float, flux: float) -> None:
     for column in range(len(source)):
         source[column] = column >= COLOUR
     source[X], source[Y], source[FLUX], source[XX], source[YY] = x, y, flux, 1.0, 1.0
 
 
-@kernel
+@subroutine
 def _split(sky: Sky, work: Scratch, source: NDArray, pair: NDArray, caution: float) -> bool:
     """Replace an elongated source by two round ones in ``pair``, if those fit clearly better."""
     major, minor, angle = _axes(source[XX], source[XY], source[YY])

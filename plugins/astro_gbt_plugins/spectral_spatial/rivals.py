@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from astro_gbt.kernels import kernel, map_threads, split_range
+from astro_gbt.kernels import kernel, map_threads, split_range, subroutine
 from astro_gbt.measure.likelihood import (
     BACKGROUND,
     MEAN_EXPOSURE,
@@ -67,7 +67,7 @@ def compare_rivals(model: SkyModel, size: NDArray, linked: NDArray) -> dict[str,
     return tests | {name: results[name] for name in _VALUES}
 
 
-@kernel
+@subroutine
 def _maximise(
     parts: NDArray, n: int, sums: NDArray, level: float, point: float, rival: float
 ) -> tuple:
@@ -112,7 +112,7 @@ def _maximise(
     return 2 * (total + math.log(product) - expected), level, point
 
 
-@kernel
+@subroutine
 def _set_blob(parts: NDArray, place: NDArray, n: int) -> float:
     """Make the rival a round blob. Returns the share of it that lies in the aperture."""
     steep = np.float32((2**0.5 - 1) / _BLOB_WIDTH**2)
@@ -122,7 +122,7 @@ def _set_blob(parts: NDArray, place: NDArray, n: int) -> float:
     return float(1 - (1 + steep * APERTURE**2) ** -2)
 
 
-@kernel
+@subroutine
 def _set_ridge(parts: NDArray, place: NDArray, n: int, level: float, flux: float) -> None:
     """Make the rival a ridge, in the direction that the point and the level explain least."""
     best, direction = np.float32(-1), _RIDGE_ANGLES[0]
@@ -140,7 +140,7 @@ def _set_ridge(parts: NDArray, place: NDArray, n: int, level: float, flux: float
         parts[_RIVAL, k] = _RIDGE_SCALE * place[2, k] / (1 + steep * across**2) ** 3
 
 
-@kernel
+@subroutine
 def _duel(parts: NDArray, n: int, sums: NDArray, level: float, start: float, point: float) -> tuple:
     """The TS of the point given the rival, and of the rival given the ``point``'s likelihood."""
     rival = _maximise(parts, n, sums, level, 0.0, start)[0]
@@ -148,7 +148,7 @@ def _duel(parts: NDArray, n: int, sums: NDArray, level: float, start: float, poi
     return max(both, point) - rival, max(both, rival) - point
 
 
-@kernel
+@subroutine
 def _surroundings(parts: NDArray, place: NDArray, n: int, flux: float) -> tuple:
     """The results ``neighbours`` and ``lopsidedness``."""
     members = neighbours = 1e-9
