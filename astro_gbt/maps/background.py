@@ -1,11 +1,13 @@
 """Smooth sparse counts in boxes that are as large as the data allow."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from astro_gbt.kernels import kernel
 
-__all__ = ["adaptive_rate", "local_sums"]
+__all__ = ["adaptive_rate", "box_summer", "local_shares", "local_sums"]
 
 # Half-widths of the boxes, in cells.
 _HALF_WIDTHS = np.array([1, 2, 3, 5, 8, 12, 18, 27, 40])
@@ -15,6 +17,10 @@ _FEWEST_COUNTS = 12.0
 _AMPLE_COUNTS = 1500.0
 # How far, in its standard deviations, a box may lie from the larger ones.
 _TOLERANCE = 2.5
+# A spectrum is taken from a wide and a narrow box, of these many photons.
+_SPECTRUM_PHOTONS = np.array([4000.0, 400.0])
+# A box counts only once its chi-squared per band, against the wider one, exceeds this.
+_TRUST = 1.7
 
 
 def adaptive_rate(
@@ -68,6 +74,38 @@ def local_sums(
     rows, columns = rows.astype(np.intp), columns.astype(np.intp)
     for box in np.ndindex(enough.shape):
         _sum_boxes(table, rows, columns, gauge, float(enough[box]), sums[box])
+    return sums
+
+
+def local_shares(counts: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Each band's share of the (y, x, band) counts round each cell that holds any.
+
+    A wide box gives it, but for as much as a narrow box differs by more than chance. Other cells
+    get the overall shares.
+    """
+    bands = counts.shape[-1]
+    channels = np.empty((*counts.shape[:2], bands + 1), np.float32)
+    channels[..., :bands], channels[..., bands] = counts, np.einsum("yxb->yx", counts)
+    overall = channels.sum(axis=0).sum(axis=0)
+    shares = np.tile((overall[:bands] + 1) / (overall[bands] + bands), (*counts.shape[:2], 1))
+    rows, columns = np.nonzero(channels[..., bands])
+    sums = local_sums(channels, rows, columns, gauge=bands, enough=_SPECTRUM_PHOTONS)
+    _follow_boxes(sums, rows * counts.shape[1] + columns, shares.reshape(-1, bands))
+    return shares
+
+
+def box_summer(values: NDArray, widest: int) -> Callable[[int], NDArray[np.float64]]:
+    """What sums ``values`` in the square round every cell, given a half-width up to ``widest``."""
+    rows, columns = values.shape
+    table = np.zeros((rows + 1 + 2 * widest, columns + 1 + 2 * widest))
+    _accumulate_padded(np.ascontiguousarray(values, np.float32), widest, table[widest:])
+    table[widest + rows + 1 :] = table[widest + rows]
+
+    def sums(half: int) -> NDArray[np.float64]:
+        low, high = widest - half, widest + half + 1
+        strips = table[high : high + rows] - table[low : low + rows]
+        return strips[:, high : high + columns] - strips[:, low : low + columns]
+
     return sums
 
 
@@ -145,6 +183,21 @@ def _accumulate(values: NDArray, table: NDArray) -> None:
             for k in range(len(running)):
                 running[k] += values[row, column, k]
                 table[row + 1, column + 1, k] = table[row, column + 1, k] + running[k]
+
+
+@kernel
+def _follow_boxes(sums: NDArray, cells: NDArray, shares: NDArray) -> None:
+    """Move the cells' shares towards those of each box in turn, by as much as is significant."""
+    bands, single = np.uint64(shares.shape[1]), np.float32
+    for box in range(len(sums)):
+        for i in range(len(cells)):
+            own, counts = shares[cells[i]], sums[box, i]
+            total, misfit = counts[bands] + single(1), single(1e-9)
+            for k in range(bands):
+                misfit += (counts[k] - own[k] * counts[bands]) ** 2 / (own[k] * total)
+            step = single(min(1 - _TRUST * bands / misfit, 0.95))
+            for k in range(bands if step > 0 else np.uint64(0)):
+                own[k] += step * (counts[k] - own[k] * counts[bands]) / total
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from astro_gbt.kernels import kernel
-from astro_gbt.maps.background import local_sums
+from astro_gbt.maps.background import box_summer, local_sums
 from astro_gbt.maps.binning import block_sum
 
 __all__ = ["carve_voids", "has_void"]
@@ -54,7 +54,7 @@ def carve_voids(counts: NDArray, share: NDArray, ramp: int = 1) -> NDArray[np.fl
     pad = min(int(radius) + 2, max(counts.shape))
     centres = _distance(np.pad(occupied, pad)) > radius
     empty = (_distance(centres) <= radius)[pad:-pad, pad:-pad] & ~occupied
-    missing = _box_sums(empty * share, 2 * pad) * density
+    missing = box_summer(empty * share, 2 * pad)(2 * pad) * density
     void = empty & (missing > _VOID_COUNTS)
     if missing.max() < _PROOF_COUNTS or np.count_nonzero(share[~void]) < _FEWEST_CELLS:
         return share
@@ -87,13 +87,6 @@ def _edge_profile(counts: NDArray, share: NDArray, depth: NDArray, ramp: int) ->
         ratio = ((seen + 5) / (expected + 5))[1 : ramp + 1]
         profile[1 : ramp + 1] = np.minimum(np.maximum.accumulate(ratio), 1)
     return profile
-
-
-def _box_sums(values: NDArray, half: int) -> NDArray:
-    for _ in range(2):
-        total = np.cumsum(np.pad(values, ((0, 0), (half + 1, half))), axis=1)
-        values = (total[:, 2 * half + 1 :] - total[:, : -2 * half - 1]).T
-    return values
 
 
 def _distance(marked: NDArray) -> NDArray[np.float32]:

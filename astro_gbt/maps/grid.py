@@ -4,7 +4,9 @@ import numpy as np
 from astropy.nddata import NDData
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["cell_centres", "expand", "map_shape", "on_image", "sample"]
+from astro_gbt.kernels import kernel
+
+__all__ = ["cell_centres", "expand", "interpolate", "map_shape", "on_image", "sample"]
 
 
 def map_shape(image_shape: tuple[int, int], cell: int) -> tuple[int, int]:
@@ -23,26 +25,46 @@ def cell_centres(count: int, cell: int) -> NDArray[np.float64]:
     return (np.arange(count) + 0.5) * cell - 0.5
 
 
-def _neighbours(position: ArrayLike, cell: int, count: int) -> tuple[NDArray, NDArray, NDArray]:
-    index = np.clip((np.asarray(position, dtype=float) + 0.5) / cell - 0.5, 0, count - 1)
-    low = index.astype(np.intp)
-    return low, np.minimum(low + 1, count - 1), (index - low).astype(np.float32)
-
-
-def sample(plane: NDData, x_pix: ArrayLike, y_pix: ArrayLike) -> NDArray:
+def sample(plane: NDData, x_pix: ArrayLike, y_pix: ArrayLike) -> NDArray[np.float32]:
     """Interpolate a map linearly at image positions. Returns (input, position)."""
-    data, cell = plane.data, plane.meta["cell"]
-    left, right, across = _neighbours(x_pix, cell, data.shape[-1])
-    low, high, up = _neighbours(y_pix, cell, data.shape[-2])
-    below = data[..., low, left] * (1 - across) + data[..., low, right] * across
-    above = data[..., high, left] * (1 - across) + data[..., high, right] * across
-    return below * (1 - up) + above * up
+    return interpolate(plane.data, plane.meta["cell"], x_pix, y_pix)
 
 
-def expand(plane: NDData, image_shape: tuple[int, int]) -> NDArray:
+def expand(plane: NDData, image_shape: tuple[int, int]) -> NDArray[np.float32]:
     """Interpolate a map linearly onto the image's own pixels. Returns (input, y, x)."""
-    data, cell = plane.data, plane.meta["cell"]
-    left, right, across = _neighbours(np.arange(image_shape[1]), cell, data.shape[-1])
-    low, high, up = _neighbours(np.arange(image_shape[0]), cell, data.shape[-2])
-    rows = data[..., left] * (1 - across) + data[..., right] * across
-    return rows[..., low, :] * (1 - up[:, None]) + rows[..., high, :] * up[:, None]
+    rows, columns = np.indices(image_shape, np.float32, sparse=True)
+    return sample(plane, columns, rows)
+
+
+def interpolate(
+    data: NDArray, cell: int, x_pix: ArrayLike, y_pix: ArrayLike
+) -> NDArray[np.float32]:
+    """`sample` for an array (..., y, x). Beyond the outer cells' centres it is constant."""
+    shape = np.broadcast(x_pix, y_pix).shape
+    x, y = np.empty(shape, np.float32), np.empty(shape, np.float32)
+    x[...], y[...] = x_pix, y_pix
+    planes = np.require(data, np.float32, ["C", "W", "E"]).reshape(-1, *data.shape[-2:])
+    values = np.empty((len(planes), x.size), np.float32)
+    _interpolate(planes, np.float32(1 / cell), x.ravel(), y.ravel(), values)
+    return values.reshape(data.shape[:-2] + shape)
+
+
+@kernel
+def _interpolate(
+    planes: NDArray, per_pixel: np.float32, x: NDArray, y: NDArray, values: NDArray
+) -> None:
+    single, index = np.float32, np.uint32
+    zero, half, one = single(0), single(0.5), single(1)
+    last_row, last_column = index(planes.shape[1] - 1), index(planes.shape[2] - 1)
+    for i in range(np.uint64(len(planes))):
+        for j in range(np.uint64(len(x))):
+            across, up = (x[j] + half) * per_pixel - half, (y[j] + half) * per_pixel - half
+            # Written so that NaN reads the first cell.
+            across = min(across, single(last_column)) if across > zero else zero
+            up = min(up, single(last_row)) if up > zero else zero
+            left, low = index(across), index(up)
+            right, high = min(left + index(1), last_column), min(low + index(1), last_row)
+            across, up = across - single(left), up - single(low)
+            below = planes[i, low, left] * (one - across) + planes[i, low, right] * across
+            above = planes[i, high, left] * (one - across) + planes[i, high, right] * across
+            values[i, j] = below * (one - up) + above * up

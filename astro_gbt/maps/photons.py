@@ -1,6 +1,7 @@
 """Photons sorted into the maps' cells, so that work follows photons and not pixels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from astropy.nddata import NDData
@@ -8,11 +9,14 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from astro_gbt.kernels import kernel
+from astro_gbt.maps.grid import interpolate, map_shape
 
-__all__ = ["BANDS", "Photons", "scatter_counts"]
+__all__ = ["BANDS", "BLOCK", "Photons", "scatter_counts"]
 
 #: Energy bands, equally wide in the logarithm, in which spectra are compared.
 BANDS = 15
+#: Spectra are summed in blocks of this many cells a side.
+BLOCK = 3
 # Steps that fill a square evenly after any number of them: inverse powers of the plastic number.
 _EVEN_STEPS = (0.7548776662466927, 0.5698402909980532)
 
@@ -47,6 +51,8 @@ class Photons:
         Index of the energy band; all 0 without energies.
     row
         Each photon's row in the event table.
+    flat_cell
+        Each photon's flat cell number.
     start
         Those of flat cell number ``c`` are ``start[c]:start[c + 1]``.
     shape, cell
@@ -59,6 +65,7 @@ class Photons:
     y: NDArray[np.float32]
     band: NDArray[np.uint8]
     row: NDArray[np.int32]
+    flat_cell: NDArray[np.intp]
     start: NDArray[np.int32]
     shape: tuple[int, int, int]
     cell: int
@@ -86,8 +93,10 @@ class Photons:
             for edge in edges[1:-1].astype(np.float32):
                 band += energy >= edge
         row, start = np.empty(len(x), np.int32), np.zeros(np.prod(shape) + 2, np.int32)
-        _counting_sort(x, y, planes, shape, 1 / cell, np.empty_like(row), start, row)
-        return cls(x.take(row), y.take(row), band.take(row), row, start[:-1], shape, cell, edges)
+        key = np.empty_like(row)
+        _counting_sort(x, y, planes, shape, 1 / cell, key, start, row)
+        x, y, band, key = (values.take(row) for values in (x, y, band, key))
+        return cls(x, y, band, row, key.astype(np.intp), start[:-1], shape, cell, edges)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -96,23 +105,48 @@ class Photons:
         """Photons per cell, as (input, y, x)."""
         return np.diff(self.start).reshape(self.shape).astype(np.float32)
 
-    def tally(self, weight: NDArray, block: int) -> tuple[NDArray, NDArray]:
-        """Sum a weight per photon in each cell, and by band in each ``block`` of cells.
+    def cell_sums(self, weight: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Sum a weight per photon in each cell, as (input, y, x)."""
+        sums = np.zeros(self.shape, np.float32)
+        _add_at(sums.ravel(), self.flat_cell, weight)
+        return sums
 
-        Returns (input, y, x) and (input, y / block, x / block, band), whose last band is the
-        total.
-        """
+    def block_sums(self, weight: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Sum a weight per photon by band in each `BLOCK` of cells, as (input, y, x, band)."""
+        sums = np.zeros((self.shape[0], *map_shape(self.shape[1:], BLOCK), BANDS), np.float32)
+        _add_at(sums.ravel(), self._flat_band, weight)
+        return sums
+
+    def read_cells(self, planes: NDArray) -> NDArray[np.float32]:
+        """Interpolate each photon's own input's map at its position."""
+        ends = self.start[:: self.shape[1] * self.shape[2]]
+        parts = zip(planes, map(slice, ends[:-1], ends[1:]), strict=True)
+        return np.concatenate([interpolate(p, self.cell, self.x[k], self.y[k]) for p, k in parts])
+
+    def read_blocks(self, by_band: NDArray) -> NDArray:
+        """Each photon's entry in an array like that of `block_sums`."""
+        return by_band.take(self._flat_band)
+
+    def near_line(self, x: float, y: float, angle: float, half_width: float) -> NDArray[np.intp]:
+        """The photons in the cells that a strip through (x, y) touches. Radians from +x."""
         inputs, rows, columns = self.shape
-        cells = np.zeros(self.shape, np.float32)
-        blocks = np.zeros((inputs, -(-rows // block), -(-columns // block), BANDS + 1), np.float32)
-        _tally(self.start, self.band, weight.astype(np.float32, copy=False), block, cells, blocks)
-        return cells, blocks
+        # The strip's middle and half-length in each row, in cells. A level one fills the row.
+        sin, cos = np.sin(angle) or 1e-30, np.cos(angle)
+        middle = (x + 0.5 + ((np.arange(rows) + 0.5) * self.cell - 0.5 - y) * cos / sin) / self.cell
+        reach = (half_width / self.cell + abs(cos) / 2) / abs(sin)
+        limits = np.clip([middle - reach, middle + reach + 1], 0, columns).astype(np.intp)
+        first, last = self.start[np.tile(limits, inputs) + np.arange(inputs * rows) * columns]
+        lengths = last - first
+        return np.arange(lengths.sum()) + np.repeat(last - lengths.cumsum(), lengths)
 
-    def read(self, level: NDArray, by_band: NDArray, block: int) -> NDArray[np.float32]:
-        """At each photon, the map ``level`` times its band's entry in its block of ``by_band``."""
-        values = np.empty(len(self), np.float32)
-        _read(self.x, self.y, self.band, self.start, 1 / self.cell, level, by_band, block, values)
-        return values
+    @cached_property
+    def _flat_band(self) -> NDArray[np.intp]:
+        """Each photon's flat index in the result of `block_sums`."""
+        inputs, rows, columns = self.shape
+        height, width = map_shape((rows, columns), BLOCK)
+        firsts = np.arange(inputs)[:, None] * height + np.arange(rows) // BLOCK
+        block = firsts.reshape(-1, 1) * width * BANDS + np.arange(columns) // BLOCK * BANDS
+        return block.take(self.flat_cell) + self.band
 
 
 @kernel
@@ -140,43 +174,7 @@ def _counting_sort(
 
 
 @kernel
-def _tally(
-    start: NDArray, band: NDArray, weight: NDArray, block: int, cells: NDArray, blocks: NDArray
-) -> None:
-    c = 0
-    for plane in range(cells.shape[0]):
-        for row in range(cells.shape[1]):
-            for column in range(cells.shape[2]):
-                for j in range(start[c], start[c + 1]):
-                    cells[plane, row, column] += weight[j]
-                    blocks[plane, row // block, column // block, band[j]] += weight[j]
-                    blocks[plane, row // block, column // block, BANDS] += weight[j]
-                c += 1
-
-
-@kernel
-def _read(
-    x: NDArray,
-    y: NDArray,
-    band: NDArray,
-    start: NDArray,
-    per_pixel: float,
-    level: NDArray,
-    by_band: NDArray,
-    block: int,
-    values: NDArray,
-) -> None:
-    planes, rows, columns = level.shape
-    per_block = per_pixel / block
-    for plane in range(planes):
-        for j in range(start[plane * rows * columns], start[(plane + 1) * rows * columns]):
-            across = min(max((x[j] + 0.5) * per_pixel - 0.5, 0.0), columns - 1.0)
-            up = min(max((y[j] + 0.5) * per_pixel - 0.5, 0.0), rows - 1.0)
-            left, low = int(across), int(up)
-            right, high = min(left + 1, columns - 1), min(low + 1, rows - 1)
-            across, up = across - left, up - low
-            below = level[plane, low, left] * (1 - across) + level[plane, low, right] * across
-            above = level[plane, high, left] * (1 - across) + level[plane, high, right] * across
-            row = min(max(int((y[j] + 0.5) * per_block), 0), by_band.shape[1] - 1)
-            column = min(max(int((x[j] + 0.5) * per_block), 0), by_band.shape[2] - 1)
-            values[j] = (below * (1 - up) + above * up) * by_band[plane, row, column, band[j]]
+def _add_at(sums: NDArray, index: NDArray, weight: NDArray) -> None:
+    """As `numpy.add.at`, which holds the GIL."""
+    for j in range(len(index)):
+        sums[np.uint64(index[j])] += weight[j]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from astropy import units
 from astropy.nddata import NDData
-from astropy.table import Column, Table
+from astropy.table import Table
 from numpy.typing import NDArray
 
 from astro_gbt.maps.binning import Grid
@@ -112,15 +112,13 @@ def build_catalogue(
         "component": np.arange(1, len(rows) + 1, dtype=np.int32),
         "label": data["label"].astype(str),
     }
-    columns = [
-        Column(data[name], name, unit=unit, description=meaning, copy=False)
-        for name, (unit, meaning) in COLUMNS.items()
-        if name in data
-    ]
     known = COLUMNS.keys() | _INTERNAL
-    extra = [name for name in classified.colnames if name not in known]
-    columns += [Column(data[name], name, unit=classified[name].unit, copy=False) for name in extra]
-    return Table(columns, copy=False)
+    names = [name for name in COLUMNS if name in data]
+    names += [name for name in classified.colnames if name not in known]
+    table = Table({name: data[name] for name in names}, copy=False)
+    for name, column in table.columns.items():
+        column.unit, column.description = COLUMNS.get(name) or (classified[name].unit, None)
+    return table
 
 
 def _positions(data: Mapping[str, NDArray], grid: Grid) -> dict[str, NDArray]:

@@ -6,7 +6,7 @@ and is expected to give ``flux`` times the relative exposure in counts.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -123,15 +123,13 @@ def _metric(source: NDArray, radius: float) -> tuple:
     return Single(xx), Single(xy), Single(yy), Single(scale * math.sqrt(det))
 
 
-@subroutine
-def _axes(xx: float, xy: float, yy: float) -> tuple:
-    """A shape's major and minor axis, and the major axis's angle."""
-    mean, split = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
-    return (
-        math.sqrt(mean + split),
-        math.sqrt(max(mean - split, 0.0)),
-        math.atan2(2 * xy, xx - yy) / 2,
-    )
+def principal_axes(xx: Any, xy: Any, yy: Any) -> tuple:
+    """A shape's major and minor axis, and the major axis's angle. It takes arrays too."""
+    mean, split = (xx + yy) / 2, np.sqrt((xx - yy) ** 2 / 4 + xy**2)
+    return np.sqrt(mean + split), np.sqrt(np.abs(mean - split)), np.arctan2(2 * xy, xx - yy) / 2
+
+
+_axes = subroutine(principal_axes)
 
 
 @subroutine
@@ -390,6 +388,9 @@ def add_sources(
             continue
         source = found[-1]
         _begin(source, float(sky.x[j]), float(sky.y[j]), 6.0)
+        # Most seeds beside a bright source are its wings, as their own cores tell far sooner.
+        if sky.wings[j] > sky.diffuse[j] and _gain(sky, work, source, _CORE, caution)[0] < 0:
+            continue
         if _fit(sky, work, source, caution, np.True_) > 0.6 or source[TS] < threshold:
             continue
         parts = 2

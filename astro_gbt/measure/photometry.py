@@ -34,16 +34,12 @@ class _Photons:
     """The photons round all sources, flattened, with offsets in their input's PSF radii."""
 
     index: NDArray
-    owner: NDArray
     dx: NDArray
     dy: NDArray
-    own: NDArray
-    others: NDArray
-    density: NDArray
-    sources: int
-
-    def total(self, values: NDArray) -> NDArray:
-        return np.bincount(self.owner, values, self.sources).astype(float, copy=False)
+    #: Each one's chance of being its source's, and of being another source's or a streak's.
+    member: NDArray
+    foreign: NDArray
+    total: Callable[[NDArray], NDArray]
 
 
 def measure_sources(
@@ -61,31 +57,30 @@ def measure_sources(
     if given:
         major, minor = (np.maximum(candidates[k].value / radius, 1) for k in ("a_pix", "b_pix"))
         angle = np.radians(candidates["angle"].value)
-    reach = OUTLINE * np.maximum(_principal_axes(*sources[:, XX : YY + 1].T)[0], 1.4)
+    reach = OUTLINE * np.maximum(likelihood.principal_axes(*sources[:, XX : YY + 1].T)[0], 1.4)
     reach = np.maximum(reach, major) if given else reach
 
     cutouts = model.cut_out(reach)
-    values, owner = cutouts.values, cutouts.owner
+    values = cutouts.values
     own, others = values[likelihood.OWN], values[likelihood.OTHERS]
+    density = own + others + model.diffuse.take(cutouts.photon)
     near = _Photons(
-        index=cutouts.photon,
-        owner=owner,
+        index=cutouts.photon.astype(np.intp),
         dx=values[likelihood.OFFSET_X] / values[likelihood.RADIUS],
         dy=values[likelihood.OFFSET_Y] / values[likelihood.RADIUS],
-        own=own,
-        others=others,
-        density=own + others + model.diffuse[cutouts.photon],
-        sources=len(sources),
+        member=own / density,
+        foreign=others / density,
+        total=cutouts.total,
     )
     if not given:
         major, minor, angle = _outline(sources, near)
         major, minor = np.minimum(major, reach), np.minimum(minor, reach)
 
     cos, sin = np.cos(angle), np.sin(angle)
-    along = near.dx * (cos / major)[owner] + near.dy * (sin / major)[owner]
-    across = near.dy * (cos / minor)[owner] - near.dx * (sin / minor)[owner]
-    inside = along**2 + across**2 < 1
-    foreign = inside * near.others / near.density
+    along = near.dx * cutouts.each(cos / major) + near.dy * cutouts.each(sin / major)
+    across = near.dy * cutouts.each(cos / minor) - near.dx * cutouts.each(sin / minor)
+    inside = (along**2 + across**2 < 1).astype(np.float32)
+    foreign = inside * near.foreign
     diffuse = cutouts.totals[likelihood.BACKGROUND] * major * minor / reach**2
     counts, neighbours = near.total(inside), near.total(foreign)
     support = np.maximum(model.at(model.support, x, y).sum(axis=0), 1)
@@ -111,9 +106,11 @@ def measure_sources(
 
     def split(part: NDArray, diffuse_shares: NDArray) -> tuple[NDArray, NDArray]:
         """Net counts and their variance, as (source, part), given each photon's part."""
-        parts = diffuse_shares.shape[1]
-        key, size = owner * parts + part, len(sources) * parts
-        gross, lost = (np.bincount(key, w, size).reshape(-1, parts) for w in (inside, foreign))
+        chosen = [part == k for k in range(diffuse_shares.shape[1])]
+        gross, lost = (
+            np.column_stack([near.total(weight * each) for each in chosen])
+            for weight in (inside, foreign)
+        )
         return gross - lost - diffuse[:, None] * diffuse_shares, gross
 
     if len(model.exposure) > 1 and events is not None:
@@ -135,27 +132,22 @@ def upper_limits(columns: Columns, confidence: float = 0.9) -> NDArray:
 
 
 def _column(model: SkyModel, events: Table, name: str, near: _Photons) -> NDArray:
-    return np.asarray(events[name])[model.photons.row[near.index]]
-
-
-def _principal_axes(xx: NDArray, xy: NDArray, yy: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    mean, split = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
-    return np.sqrt(mean + split), np.sqrt(np.abs(mean - split)), np.arctan2(2 * xy, xx - yy) / 2
+    return np.asarray(events[name]).take(model.photons.row.take(near.index))
 
 
 def _outline(sources: NDArray, near: _Photons) -> tuple[NDArray, NDArray, NDArray]:
     """The ellipse of each source's photons, in PSF radii: never smaller than the PSF's."""
-    member = near.own / near.density
     # The weights under which these moments are the King core's maximum-likelihood shape.
-    weight = member * 2 / (1 + 0.2 * (near.dx**2 + near.dy**2))
-    members = near.total(member) + _OUTLINE_PRIOR
+    weight = near.member * 2 / (1 + 0.2 * (near.dx**2 + near.dy**2))
+    members = near.total(near.member) + _OUTLINE_PRIOR
     moments = [
         (near.total(weight * near.dx**2) + _OUTLINE_PRIOR) / members,
         near.total(weight * near.dx * near.dy) / members,
         (near.total(weight * near.dy**2) + _OUTLINE_PRIOR) / members,
     ]
     shaped = sources[:, XX] != 1
-    major, minor, angle = _principal_axes(*np.where(shaped, sources[:, [XX, XY, YY]].T, moments))
+    shape = np.where(shaped, sources[:, [XX, XY, YY]].T, moments)
+    major, minor, angle = likelihood.principal_axes(*shape)
     return OUTLINE * np.maximum(major, 1), OUTLINE * np.maximum(minor, 1), angle
 
 
@@ -169,9 +161,9 @@ def _poisson_interval(counts: NDArray, sigmas: float) -> tuple[NDArray, NDArray]
 def _fitted_counts(sources: NDArray, near: _Photons, radius: NDArray) -> Columns:
     """The PSF fit's counts with likelihood intervals, and the error of its position."""
     counts, flux = sources[:, COUNTS], np.maximum(sources[:, FLUX], 1e-30)
-    slope = near.own / near.density / np.maximum(counts, 1e-30)[near.owner]
+    scale, squares = np.maximum(counts, 1e-30), near.member**2
     # The likelihood is matched, to its third derivative, by a scaled Poisson one.
-    second, third = near.total(slope**2), near.total(slope**2 * slope)
+    second, third = near.total(squares) / scale**2, near.total(squares * near.member) / scale**3
     known = (third > 0) & (counts > 1e-3) & (flux > 1e-30)
     second, third = np.where(known, second, 1.0), np.where(known, third, 1.0)
     photons, per_photon = known * second**3 / third**2, third / second**2
@@ -205,7 +197,7 @@ def _colours(
     below = np.clip(np.log(np.array(cuts) / edges[:-1, None]) / np.log(edges[1] / edges[0]), 0, 1)
     shares = model.background_spectrum(*model.sources[:, [X, Y]].T)
     shares = np.diff(shares @ below, axis=1, prepend=0, append=1)
-    net, variance = split((energy >= cuts[0]).astype(np.intp) + (energy >= cuts[1]), shares)
+    net, variance = split((energy >= cuts[0]).astype(np.uint8) + (energy >= cuts[1]), shares)
     ratio, error = hardness_ratio(net.T, variance.T)
     columns: Columns = {}
     for k, name in enumerate(("soft", "medium", "hard")):
@@ -232,14 +224,13 @@ def _flags(
     # On the dither's slope the exposure changes little across a sharp PSF, but is low.
     wide = ring * np.maximum(3 * model.cell / np.abs(ring), 1)
     plateau = model.at(model.exposure, sources[:, X] + wide.real, sources[:, Y] + wide.imag)
-    member = near.own / near.density
-    line = model.lines[near.index]
-    on_line = near.total(member * line / (line + model.diffuse[near.index]))
+    line = model.lines.take(near.index)
+    on_line = near.total(near.member * line / (line + model.diffuse.take(near.index)))
     crater = sources[:, PINNED] == FIXED_SHAPE
     raised = {
         Flag.EDGE: exposure.min(axis=0) <= plateau.sum(axis=0).max(axis=0) * 0.75,
         Flag.CROWDED: crowded,
-        Flag.STREAK: on_line > 0.3 * near.total(member),
+        Flag.STREAK: on_line > 0.3 * near.total(near.member),
         Flag.PILED_UP: crater | (sources[:, COUNTS] > model.piled_counts),
         Flag.CRATER: crater,
         Flag.EXTENDED: ~crater & (source_sizes(sources) > 1.5),

@@ -32,26 +32,27 @@ def discount_repeats(model: SkyModel, events: Table | None) -> NDArray[np.uint8]
     if events is None or not model.frames or not len(flags):
         return flags
     cutouts = model.cut_out(np.full(len(flags), 2.5))
-    rows = model.photons.row[cutouts.photon]
-    pixel, time, duration = np.full(len(rows), -1, np.int64), np.zeros(len(rows)), 0.0
+    own, rest = cutouts.values[OWN], cutouts.values[OTHERS] + model.diffuse.take(cutouts.photon)
+    members = np.flatnonzero(own > 0.2 * rest)
+    photon = cutouts.photon.take(members)
+    rows = model.photons.row.take(photon)
+    pixel, time, duration = np.full(len(rows), -1, np.int32), np.zeros(len(rows)), 0.0
     if "chip_pixel" in events.colnames:
-        pixel[:] = np.asarray(events["chip_pixel"])[rows]
+        pixel[:] = np.asarray(events["chip_pixel"]).take(rows)
     if "time" in events.colnames and len(rows):
-        time[:] = np.asarray(events["time"])[rows]
+        time[:] = np.asarray(events["time"]).take(rows)
         # Gaps between observations are no time in which a photon could have come.
         some = np.sort(np.asarray(events["time"])[:: len(events) // 1000 + 1])
         duration = float(np.minimum(np.diff(some), 1000).sum())
-    own, rest = cutouts.values[OWN], cutouts.values[OTHERS] + model.diffuse[cutouts.photon]
     repeat = np.zeros(len(rows), bool)
-    _find_repeats(cutouts.ends, own > 0.2 * rest, pixel, time, duration, repeat, flags)
-    model.wings[cutouts.photon[repeat]] += _DISCOUNT * own[repeat]
+    _find_repeats(np.searchsorted(members, cutouts.ends), pixel, time, duration, repeat, flags)
+    model.wings[photon[repeat]] += _DISCOUNT * own[members[repeat]]
     return flags
 
 
 @kernel
 def _find_repeats(
     ends: NDArray,
-    member: NDArray,
     pixel: NDArray,
     time: NDArray,
     duration: float,
@@ -60,19 +61,14 @@ def _find_repeats(
 ) -> None:
     soon = min(2 * _AFTERGLOW_SECONDS / duration, 1.0) if duration > 0 else 1.0
     for s in range(len(flags)):
-        members = 0
-        for k in range(ends[s], ends[s + 1]):
-            members += member[k]
-        rarest, leader, seen = math.log(_FALSE_ALARM), -1, 0
-        for k in range(ends[s], ends[s + 1]):
-            seen += member[k]
-            if not member[k] or seen % (1 + members // _MOST_TRIED):
-                continue
-            ever = lately = 0
-            for other in range(ends[s], ends[s + 1]):
-                same = member[other] and other != k and pixel[other] == pixel[k]
+        members, rarest, leader = ends[s + 1] - ends[s], math.log(_FALSE_ALARM), -1
+        stride = 1 + members // _MOST_TRIED
+        for k in range(ends[s] + stride - 1, ends[s + 1], stride):
+            ever = lately = -1
+            for other in range(np.uint64(ends[s]), np.uint64(ends[s + 1])):
+                same = pixel[other] == pixel[k]
                 ever += same
-                lately += same and abs(time[other] - time[k]) < _AFTERGLOW_SECONDS
+                lately += same & (abs(time[other] - time[k]) < _AFTERGLOW_SECONDS)
             if pixel[k] < 0:
                 # Without detector pixels, a burst of many photons is more likely a real flare.
                 ever, lately = 0, lately if lately < 20 else 0

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from astropy.nddata import NDData
@@ -12,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from astro_gbt.kernels import map_threads
 from astro_gbt.maps import profile
-from astro_gbt.maps.background import adaptive_rate, local_sums
-from astro_gbt.maps.grid import sample
-from astro_gbt.maps.photons import BANDS, Photons
+from astro_gbt.maps.background import adaptive_rate, local_shares
+from astro_gbt.maps.grid import interpolate
+from astro_gbt.maps.photons import BANDS, BLOCK, Photons
 from astro_gbt.measure import likelihood
 from astro_gbt.measure.likelihood import (
     COLOUR,
@@ -32,11 +31,6 @@ from astro_gbt.measure.likelihood import (
 
 __all__ = ["Cutouts", "SkyModel"]
 
-# The background's spectrum is kept in blocks of this many cells a side, from these many photons.
-_SPECTRUM_BLOCK = 3
-_SPECTRUM_PHOTONS = (4000.0, 400.0)
-# The narrow box counts only once its chi-squared per band exceeds this.
-_TRUST = 1.7
 # The background is never taken from a box narrower than this half-width, in PSF radii.
 _LEAST_BOX = 3.0
 # Above this many counts per CCD frame, pile-up flattens a source and takes counts from it.
@@ -58,10 +52,15 @@ class Cutouts:
     values: NDArray[np.float32]
     totals: NDArray[np.float64]
 
-    @property
-    def owner(self) -> NDArray[np.intp]:
-        """The source that each entry belongs to."""
-        return np.repeat(np.arange(len(self.ends) - 1), np.diff(self.ends))
+    def each(self, values: NDArray) -> NDArray[np.float32]:
+        """Give each entry its source's value."""
+        return np.repeat(values.astype(np.float32), np.diff(self.ends))
+
+    def total(self, values: NDArray) -> NDArray[np.float64]:
+        """Sum a value per entry for each source."""
+        sums, filled = np.zeros(len(self.ends) - 1), self.ends[1:] > self.ends[:-1]
+        sums[filled] = np.add.reduceat(values, self.ends[:-1][filled], dtype=float)
+        return sums
 
 
 class SkyModel:
@@ -142,7 +141,7 @@ class SkyModel:
 
     def at(self, planes: NDArray, x_pix: ArrayLike, y_pix: ArrayLike) -> NDArray:
         """Read an array on the maps' grid at image positions. Returns (input, position)."""
-        return sample(NDData(planes, meta={"cell": self.cell}), x_pix, y_pix)
+        return interpolate(planes, self.cell, x_pix, y_pix)
 
     def psf_radius(self, x_pix: ArrayLike, y_pix: ArrayLike) -> NDArray:
         """The half-counts radius at positions: of one PSF with the peak of the inputs' sum."""
@@ -206,7 +205,7 @@ class SkyModel:
 
     def background_spectrum(self, x_pix: NDArray, y_pix: NDArray) -> NDArray:
         """Each band's share of the background under a source, as (position, band)."""
-        width = self.cell * _SPECTRUM_BLOCK
+        width = self.cell * BLOCK
         rows, columns = (
             np.clip(((axis + 0.5) // width).astype(int), 0, size - 1)
             for axis, size in zip((y_pix, x_pix), self._shares.shape[1:3], strict=True)
@@ -252,15 +251,21 @@ class SkyModel:
         return shares / shares.sum()
 
     def _estimate_background(self, weight: NDArray, *, clip: bool) -> None:
-        self.unexplained, blocks = self.photons.tally(weight, _SPECTRUM_BLOCK)
-        inputs = len(blocks)
-        jobs = [partial(self._level, i, clip) for i in range(inputs)]
-        jobs += [partial(self._local_spectrum, plane) for plane in blocks]
-        results = map_threads(lambda job: job(), jobs)
-        self.rate, self.support = np.stack(results[:inputs], axis=1)
-        self._shares = np.stack(results[inputs:])
-        relative = self._shares / self.spectrum.astype(np.float32)
-        self.diffuse = self.photons.read(self.rate, relative, _SPECTRUM_BLOCK)
+        photons = self.photons
+
+        def level() -> NDArray:
+            self.unexplained = photons.cell_sums(weight)
+            levels = [self._level(i, clip) for i in range(len(self.exposure))]
+            self.rate, self.support = np.stack(levels, axis=1)
+            return photons.read_cells(self.rate)
+
+        def colour() -> NDArray:
+            self._shares = photons.block_sums(weight)
+            for plane in self._shares:
+                plane[:] = 1 if photons.edges is None else local_shares(plane)
+            return photons.read_blocks(self._shares / self.spectrum.astype(np.float32))
+
+        self.diffuse = np.multiply(*map_threads(lambda job: job(), [level, colour]))
 
     def _level(self, i: int, clip: bool) -> NDArray:
         """One input's rate and its support."""
@@ -277,23 +282,3 @@ class SkyModel:
             np.divide(counts, exposure, out=level[0], where=(exposure > 0) & (counts > 0))
         np.maximum(level[0] / self.cell**2, 1e-9, out=level[0])
         return level
-
-    def _local_spectrum(self, blocks: NDArray) -> NDArray:
-        """Each block's share of background photons by band.
-
-        A wide box gives it, but for as much as a narrow box differs by more than chance.
-        """
-        if self.photons.edges is None:
-            return np.ones((*blocks.shape[:2], BANDS), np.float32)
-        overall = blocks.sum(axis=0).sum(axis=0)
-        overall = (overall[:BANDS] + 1) / (overall[BANDS] + BANDS)
-        rows, columns = np.nonzero(blocks[..., BANDS])
-        local = overall
-        for sums in local_sums(blocks, rows, columns, gauge=BANDS, enough=_SPECTRUM_PHOTONS):
-            total = sums[:, BANDS:] + 1
-            change = (sums[:, :BANDS] + local) / total - local
-            misfit = total[:, 0] * np.einsum("sb,sb->s", change, change / local)
-            local = local + change * np.clip(1 - _TRUST * BANDS / (misfit + 1e-9), 0, 0.95)[:, None]
-        shares = np.tile(overall, (*blocks.shape[:2], 1))
-        shares[rows, columns] = local
-        return shares

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from astro_gbt.kernels import map_threads
+from astro_gbt.kernels import kernel, map_threads
 from astro_gbt.maps.grid import on_image
 from astro_gbt.measure.likelihood import COLOUR, COUNTS, FIXED_SHAPE, PINNED, X, Y
 from astro_gbt.measure.sky_model import SkyModel
@@ -35,9 +35,9 @@ def streak_light(model: SkyModel) -> NDArray[np.float32]:
     if not len(culprits):
         return light
     # Another source is no line: a crowded cell counts as much as an ordinary one.
-    crowd = np.diff(model.photons.start)
     ordinary = 2 * usual * model.cell**2 + model.cell
-    weight = np.repeat(np.minimum(1, ordinary / np.maximum(crowd, 1), dtype=np.float32), crowd)
+    share = np.minimum(1, ordinary / np.maximum(model.photons.counts().ravel(), 1))
+    weight = share.take(model.photons.flat_cell)
     # All CCDs are read out along one direction or across it, so the brightest sources tell.
     found = map_threads(partial(_line_angles, model, weight), culprits[:_LEADERS])
     real = [
@@ -71,27 +71,26 @@ def _culprits(model: SkyModel, background: NDArray) -> NDArray:
     return sources[order[(streak > 20 + 4 * noise)[order]][:_MOST_SOURCES]]
 
 
-def _offsets(model: SkyModel, source: NDArray) -> tuple[NDArray, NDArray, float]:
-    """Each photon's offset from a source, and the width of that source's lines."""
-    x, y = np.float32(source[X]), np.float32(source[Y])
-    return model.photons.x - x, model.photons.y - y, max(float(model.psf_radius(x, y)), 1.0)
+def _width(model: SkyModel, source: NDArray) -> float:
+    """The unit of width of a source's lines, in pixels."""
+    return max(float(model.psf_radius(source[X], source[Y])), 1.0)
 
 
 def _add_line(model: SkyModel, source: NDArray, angle: float, light: NDArray) -> bool:
     """Add the line through a source to ``light``, and say whether there is one."""
     photons, cos, sin = model.photons, np.float32(np.cos(angle)), np.float32(np.sin(angle))
-    dx, dy, width = _offsets(model, source)
-    across = (dy * cos - dx * sin) / width
-    strip = np.flatnonzero(np.abs(across) < _OFF)
-    along = dx[strip] * cos + dy[strip] * sin
-    within = (np.abs(along) > _CORE * width) & (np.abs(along) < _LENGTH)
-    strip, along = strip[within], along[within]
+    width = _width(model, source)
+    strip = photons.near_line(source[X], source[Y], angle, _OFF * width)
+    dx, dy = photons.x[strip] - np.float32(source[X]), photons.y[strip] - np.float32(source[Y])
+    along, across = dx * cos + dy * sin, (dy * cos - dx * sin) / width
+    within = (np.abs(across) < _OFF) & (np.abs(along) > _CORE * width) & (np.abs(along) < _LENGTH)
+    strip, along, across = strip[within], along[within], across[within]
 
     steps = np.arange(-_LENGTH, _LENGTH)
     x, y = source[X] + steps * cos, source[Y] + steps * sin
     seen = on_image(x, y, model.image_shape)
     seen &= (model.at(model.exposure, x, y).sum(axis=0) > 0.2) & (np.abs(steps) > _CORE * width)
-    density = _line_density(along, across[strip], seen, width) / width
+    density = _line_density(along, across, seen, width) / width
     if not density.any():
         return False
     exposure = model.at(model.exposure, photons.x[strip], photons.y[strip]).sum(axis=0)
@@ -103,13 +102,9 @@ def _add_line(model: SkyModel, source: NDArray, angle: float, light: NDArray) ->
 
 def _line_angles(model: SkyModel, weight: NDArray, source: NDArray) -> list[float]:
     """Directions in which a strip holds significantly more photons than those beside it."""
-    dx, dy, width = _offsets(model, source)
-    distance = np.maximum(np.sqrt(dx * dx + dy * dy), _CORE * width)
-    weight = (weight * ((distance > _CORE * width) & (distance < _LENGTH))).astype(float)
-    centre = np.arctan2(dy, dx) * np.float32(_ANGLES / np.pi) + np.float32(2 * _ANGLES + 0.5)
-    half = np.float32(1.5 * width * _ANGLES / np.pi) / distance
-    first, last = (centre - half).astype(np.intp), (centre + half).astype(np.intp)
-    steps = np.bincount(first, weight, 4 * _ANGLES) - np.bincount(last, weight, 4 * _ANGLES)
+    width, steps = _width(model, source), np.zeros(4 * _ANGLES)
+    dx, dy = model.photons.x - np.float32(source[X]), model.photons.y - np.float32(source[Y])
+    _vote(dx, dy, np.arctan2(dy, dx), weight, np.float32(width), steps)
     totals = steps.cumsum().reshape(4, _ANGLES).sum(axis=0)
     usual = np.median(sliding_window_view(np.pad(totals, 64, "wrap"), 129)[::16, ::4], axis=1)
     usual = np.interp(np.arange(_ANGLES), np.arange(0, _ANGLES, 16), usual, period=_ANGLES)
@@ -120,6 +115,20 @@ def _line_angles(model: SkyModel, weight: NDArray, source: NDArray) -> list[floa
         angles.append(best * np.pi / _ANGLES)
         excess[np.arange(best - 32, best + 33) % _ANGLES] = 0
     return angles
+
+
+@kernel
+def _vote(
+    dx: NDArray, dy: NDArray, angle: NDArray, weight: NDArray, width: np.float32, steps: NDArray
+) -> None:
+    """Add each photon to the directions whose strip holds it, as the two steps of a plateau."""
+    per_radian, middle = np.float32(_ANGLES / np.pi), np.float32(2 * _ANGLES + 0.5)
+    for j in range(len(dx)):
+        distance = np.sqrt(dx[j] * dx[j] + dy[j] * dy[j])
+        if _CORE * width < distance < _LENGTH:
+            half = np.float32(1.5) * width / distance
+            steps[np.uint32((angle[j] - half) * per_radian + middle)] += weight[j]
+            steps[np.uint32((angle[j] + half) * per_radian + middle)] -= weight[j]
 
 
 def _line_density(along: NDArray, across: NDArray, seen: NDArray, width: float) -> NDArray:

@@ -1,10 +1,12 @@
 """Find pile-up craters: sources so bright that the CCD records only a ring."""
 
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from astro_gbt.maps.background import box_summer
+from astro_gbt.maps.binning import bin_photons
 from astro_gbt.measure.sky_model import SkyModel
 
 _HALF_STAMP = 48
@@ -15,6 +17,7 @@ _LEAST_CELL_RATE = 0.001
 _LEAST_DEPTH = 5.0  # standard deviations by which the hole lies below the ring
 _MOST_TRIALS = 24
 _MOST_LUMPY = 0.5
+_COMPASS = np.exp(1j * np.arange(8) * np.pi / 4)[:, None]
 
 
 def find_craters(model: SkyModel) -> NDArray:
@@ -40,44 +43,29 @@ def find_craters(model: SkyModel) -> NDArray:
 def _stamp(model: SkyModel, left: int, low: int) -> NDArray:
     """The counts image of a square, from its lower left pixel."""
     photons, size = model.photons, 2 * _HALF_STAMP + 1
-    inputs, rows, columns = photons.shape
-    first, last = np.clip([low // model.cell, (low + size) // model.cell + 1], 0, rows)
-    stamp = np.zeros(size * size, np.float32)
-    for i in range(inputs):
-        begin, end = photons.start[[(i * rows + first) * columns, (i * rows + last) * columns]]
-        x, y = np.rint(photons.x[begin:end]) - left, np.rint(photons.y[begin:end]) - low
-        inside = (x >= 0) & (x < size) & (y >= 0) & (y < size)
-        stamp += np.bincount((y * size + x)[inside].astype(np.intp), minlength=size * size)
-    return stamp.reshape(size, size)
-
-
-def _box_mean(stamp: NDArray, half: int) -> NDArray:
-    n = 2 * half + 1
-    table = np.zeros((stamp.shape[0] + n, stamp.shape[1] + n))
-    table[half + 1 : half + 1 + stamp.shape[0], half + 1 : half + 1 + stamp.shape[1]] = stamp
-    table = table.cumsum(axis=0).cumsum(axis=1)
-    return (table[n:, n:] - table[:-n, n:] - table[n:, :-n] + table[:-n, :-n]) / n**2
+    near = photons.near_line(left, low + _HALF_STAMP, 0.0, size / 2)
+    # The outermost pixels collect all that lies beyond.
+    x, y = photons.x[near] - np.float32(left - 1), photons.y[near] - np.float32(low - 1)
+    return bin_photons(x, y, (size + 2, size + 2))[1:-1, 1:-1].astype(np.float32)
 
 
 def _best_ring(stamp: NDArray, least_level: float) -> tuple[float, float, float] | None:
     """The most significant hole that is walled in on every side by a bright, compact ring."""
-    box_mean = cache(partial(_box_mean, stamp))
-    bright = np.argwhere(box_mean(1) > least_level)
-    angles = np.arange(8) * np.pi / 4
+    box_sum = box_summer(stamp, _RING_RADII[-1])
+    box_mean = cache(lambda half: box_sum(half) / (2 * half + 1) ** 2)
+    bright = np.count_nonzero(box_mean(1) > least_level)
     best, most = None, _LEAST_DEPTH
     for radius in _RING_RADII:
-        if len(bright) < 2 * np.pi * radius * max(radius / 3, 1):
+        if bright < 2 * np.pi * radius * max(radius / 3, 1):
             break
         half = radius // 3
-        rows, columns = np.nonzero(box_mean(half) < 0.8 * box_mean(radius))
-        keep = box_mean(radius)[rows, columns] > least_level / 2
-        keep &= (np.minimum(rows, columns) >= radius) & (
-            np.maximum(rows, columns) < len(stamp) - radius
-        )
-        if not keep.any():
+        inner = (slice(radius, -radius),) * 2
+        round_about = box_mean(radius)[inner]
+        hollow = (box_mean(half)[inner] < 0.8 * round_about) & (round_about > least_level / 2)
+        if not hollow.any():
             continue
-        rows, columns = rows[keep], columns[keep]
-        up, across = (np.rint(radius * f(angles)).astype(int)[:, None] for f in (np.sin, np.cos))
+        rows, columns = np.add(np.nonzero(hollow), radius)
+        up, across = np.rint(radius * np.array([_COMPASS.imag, _COMPASS.real])).astype(int)
         ring = np.sort(box_mean(max(half, 1))[rows + up, columns + across], axis=0)
         weakest, level, strongest = ring[0], (ring[3] + ring[4]) / 2, ring[-1]
         hole = box_mean(half)[rows, columns]

@@ -90,7 +90,7 @@ class GBTSVM:
     def __call__(self, candidates: Table) -> Table:
         model = self._model_for(candidates)
         prediction = model.predict(candidates)
-        result = candidates.copy(copy_data=False)
+        result = candidates[:]
         result["score"] = prediction.score
         result["probability"] = prediction.probability
         result["label"] = np.array(LABELS)[2 * ~prediction.is_source + ~prediction.is_bright]
