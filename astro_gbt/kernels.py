@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core import event
 
-__all__ = ["kernel", "map_threads", "split_range", "subroutine", "thread_count"]
+__all__ = ["kernel", "map_threads", "split_range", "subroutine", "thread_count", "together"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -112,6 +112,11 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> li
     for fault in filter(None, faults):
         raise fault
     return results
+
+
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """Call each of the jobs, on the pool of threads, and return their results."""
+    return map_threads(lambda job: job(), jobs)
 
 
 def split_range(length: int, parts: int = 8) -> list[tuple[int, int]]:

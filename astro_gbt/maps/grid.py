@@ -40,13 +40,13 @@ def interpolate(
     data: NDArray, cell: int, x_pix: ArrayLike, y_pix: ArrayLike
 ) -> NDArray[np.float32]:
     """`sample` for an array (..., y, x). Beyond the outer cells' centres it is constant."""
-    shape = np.broadcast(x_pix, y_pix).shape
-    x, y = np.empty(shape, np.float32), np.empty(shape, np.float32)
-    x[...], y[...] = x_pix, y_pix
+    x, y = np.asarray(x_pix, np.float32), np.asarray(y_pix, np.float32)
+    if x.shape != y.shape:
+        x, y = (np.array(axis) for axis in np.broadcast_arrays(x, y))
     planes = np.require(data, np.float32, ["C", "W", "E"]).reshape(-1, *data.shape[-2:])
     values = np.empty((len(planes), x.size), np.float32)
     _interpolate(planes, np.float32(1 / cell), x.ravel(), y.ravel(), values)
-    return values.reshape(data.shape[:-2] + shape)
+    return values.reshape(data.shape[:-2] + x.shape)
 
 
 @kernel

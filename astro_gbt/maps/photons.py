@@ -1,14 +1,14 @@
 """Photons sorted into the maps' cells, so that work follows photons and not pixels."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from astropy.nddata import NDData
 from astropy.table import Table
 from numpy.typing import NDArray
 
-from astro_gbt.kernels import kernel
+from astro_gbt.kernels import kernel, map_threads, together
 from astro_gbt.maps.grid import interpolate, map_shape
 
 __all__ = ["BANDS", "BLOCK", "Photons", "scatter_counts"]
@@ -45,14 +45,14 @@ class Photons:
 
     Attributes
     ----------
+    flat_cell
+        Each photon's flat cell number.
     x, y
         Image positions.
     band
         Index of the energy band; all 0 without energies.
     row
         Each photon's row in the event table.
-    flat_cell
-        Each photon's flat cell number.
     start
         Those of flat cell number ``c`` are ``start[c]:start[c + 1]``.
     shape, cell
@@ -61,11 +61,11 @@ class Photons:
         The bands' edges in keV, or None.
     """
 
+    flat_cell: NDArray[np.intp]
     x: NDArray[np.float32]
     y: NDArray[np.float32]
     band: NDArray[np.uint8]
-    row: NDArray[np.int32]
-    flat_cell: NDArray[np.intp]
+    row: NDArray[np.intp]
     start: NDArray[np.int32]
     shape: tuple[int, int, int]
     cell: int
@@ -87,16 +87,20 @@ class Photons:
             if "energy" in events.colnames:
                 low, high = image.meta["band"]
                 edges = np.geomspace(max(low, high / 100), high, BANDS + 1)
-        band = np.zeros(len(x), np.uint8)
-        if events is not None and edges is not None:
-            energy = np.asarray(events["energy"])
-            for edge in edges[1:-1].astype(np.float32):
-                band += energy >= edge
-        row, start = np.empty(len(x), np.int32), np.zeros(np.prod(shape) + 2, np.int32)
-        key = np.empty_like(row)
-        _counting_sort(x, y, planes, shape, 1 / cell, key, start, row)
-        x, y, band, key = (values.take(row) for values in (x, y, band, key))
-        return cls(x, y, band, row, key.astype(np.intp), start[:-1], shape, cell, edges)
+        row, start = np.empty(len(x), np.intp), np.zeros(np.prod(shape) + 2, np.int32)
+        key, band = np.empty_like(row), np.zeros(len(x), np.uint8)
+
+        def find_bands() -> None:
+            if events is not None and edges is not None:
+                energy = np.asarray(events["energy"])
+                for edge in edges[1:-1].astype(np.float32):
+                    np.add(band, energy >= edge, out=band)
+
+        together(
+            partial(_counting_sort, x, y, planes, shape, 1 / cell, key, start, row), find_bands
+        )
+        ordered = map_threads(lambda values: values.take(row), [key, x, y, band])
+        return cls(*ordered, row, start[:-1], shape, cell, edges)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -129,13 +133,27 @@ class Photons:
 
     def near_line(self, x: float, y: float, angle: float, half_width: float) -> NDArray[np.intp]:
         """The photons in the cells that a strip through (x, y) touches. Radians from +x."""
-        inputs, rows, columns = self.shape
+        rows = self.shape[1]
         # The strip's middle and half-length in each row, in cells. A level one fills the row.
         sin, cos = np.sin(angle) or 1e-30, np.cos(angle)
         middle = (x + 0.5 + ((np.arange(rows) + 0.5) * self.cell - 0.5 - y) * cos / sin) / self.cell
         reach = (half_width / self.cell + abs(cos) / 2) / abs(sin)
-        limits = np.clip([middle - reach, middle + reach + 1], 0, columns).astype(np.intp)
-        first, last = self.start[np.tile(limits, inputs) + np.arange(inputs * rows) * columns]
+        return self._in_rows(np.arange(rows), np.array([middle - reach, middle + reach + 1]))
+
+    def near_point(self, x: float, y: float, half_width: float) -> NDArray[np.intp]:
+        """The photons in the cells that a square round (x, y) touches."""
+        (left, low), (right, high) = (
+            np.add.outer([-half_width, half_width], [x, y]) + 0.5
+        ) // self.cell
+        rows = np.arange(max(int(low), 0), min(int(high) + 1, self.shape[1]))
+        return self._in_rows(rows, np.array([[left], [right + 1]]))
+
+    def _in_rows(self, rows: NDArray, limits: NDArray) -> NDArray[np.intp]:
+        """The photons of all inputs, from column ``limits[0]`` to before ``limits[1]`` of each row."""
+        inputs, height, width = self.shape
+        firsts = (np.arange(inputs)[:, None] * height + rows) * width
+        cells = firsts + np.clip(limits, 0, width).astype(np.intp)[:, None]
+        first, last = self.start[cells].reshape(2, -1)
         lengths = last - first
         return np.arange(lengths.sum()) + np.repeat(last - lengths.cumsum(), lengths)
 

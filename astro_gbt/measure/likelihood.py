@@ -71,9 +71,9 @@ class Scratch(NamedTuple):
         """Pages that are never touched cost nothing, so there is room for every photon."""
         photons, inputs = len(sky.x), len(sky.radius)
         return cls(
-            np.empty(photons, np.int32),
+            np.empty(photons, np.uint32),
             np.empty((4, photons), Single),
-            np.zeros(inputs + 1, np.int64),
+            np.zeros(inputs + 1, np.uint32),
             np.empty(BANDS),
         )
 
@@ -136,18 +136,20 @@ _axes = subroutine(principal_axes)
 def _gather(sky: Sky, work: Scratch, x: float, y: float, reach: float) -> None:
     """Collect the photons within ``reach`` PSF radii of a point, with their offsets in pixels."""
     inputs, rows, columns = sky.radius.shape
-    n = 0
+    n, x0, y0 = np.uint64(0), Single(x), Single(y)
     for i in range(inputs):
         limit = reach * _at(sky.radius, i, sky.cell, x, y)
+        edge = Single(limit * limit)
         left = max(int((x - limit + 0.5) / sky.cell), 0)
         right = min(int((x + limit + 0.5) / sky.cell) + 1, columns)
         low = max(int((y - limit + 0.5) / sky.cell), 0)
         for row in range(low, min(int((y + limit + 0.5) / sky.cell) + 1, rows)):
             first = (i * rows + row) * columns
-            for j in range(sky.start[first + min(left, right)], sky.start[first + right]):
-                dx, dy = sky.x[j] - x, sky.y[j] - y
+            begin, end = sky.start[first + min(left, right)], sky.start[first + right]
+            for j in range(np.uint32(begin), np.uint32(end)):
+                dx, dy = sky.x[j] - x0, sky.y[j] - y0
                 work.photon[n], work.values[0, n], work.values[1, n] = j, dx, dy
-                n += dx * dx + dy * dy < limit * limit
+                n += np.uint64(dx * dx + dy * dy < edge)
         work.ends[i + 1] = n
 
 
@@ -158,7 +160,7 @@ def _evaluate(sky: Sky, work: Scratch, source: NDArray, x: float, y: float) -> N
     for i in range(len(sky.radius)):
         core, steep, wing, shallow = sky.profile[i]
         xx, xy, yy, norm = _metric(source, _at(sky.radius, i, sky.cell, x, y))
-        for k in range(np.uint64(work.ends[i]), np.uint64(work.ends[i + 1])):
+        for k in range(work.ends[i], work.ends[i + 1]):
             dx, dy = work.values[0, k] - x0, work.values[1, k] - y0
             u = xx * dx * dx + xy * dx * dy + yy * dy * dy
             work.values[2, k] = norm * _profile(u, core, steep, wing, shallow)[0]
@@ -235,7 +237,7 @@ def _moments(
         core, steep, wing, shallow = sky.profile[i]
         xx, xy, yy, norm = _metric(source, radius)
         scale, norm = Single(radius**-2), Single(norm * source[FLUX])
-        for k in range(np.uint64(work.ends[i]), np.uint64(work.ends[i + 1])):
+        for k in range(work.ends[i], work.ends[i + 1]):
             dx, dy = work.values[0, k] - x0, work.values[1, k] - y0
             u = xx * dx * dx + xy * dx * dy + yy * dy * dy
             psf, slope = _profile(u, core, steep, wing, shallow)

@@ -9,7 +9,7 @@ from astropy.nddata import NDData
 from astropy.table import Table
 from numpy.typing import ArrayLike, NDArray
 
-from astro_gbt.kernels import map_threads
+from astro_gbt.kernels import together
 from astro_gbt.maps import profile
 from astro_gbt.maps.background import adaptive_rate, local_shares
 from astro_gbt.maps.grid import interpolate
@@ -265,7 +265,7 @@ class SkyModel:
                 plane[:] = 1 if photons.edges is None else local_shares(plane)
             return photons.read_blocks(self._shares / self.spectrum.astype(np.float32))
 
-        self.diffuse = np.multiply(*map_threads(lambda job: job(), [level, colour]))
+        self.diffuse = np.multiply(*together(level, colour))
 
     def _level(self, i: int, clip: bool) -> NDArray:
         """One input's rate and its support."""

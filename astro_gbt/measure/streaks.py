@@ -23,6 +23,7 @@ _READOUT_SHARE = 0.013  # of a source's photons arrive while the CCD is read out
 _ANGLES = 2048
 _CORE = 10.0  # PSF radii in which the source hides its streak
 _ON, _OFF = 2.5, 8.0  # half-widths of a line and of the strips beside it, in PSF radii
+_SHOWS = 3.0  # full width of the strip that holds most of a line, in PSF radii
 _SIGNIFICANCE = 5.0  # of a direction
 _SIGN_SIGMAS = 3.8  # of the share of a line's pieces that are in excess
 
@@ -66,9 +67,14 @@ def _culprits(model: SkyModel, background: NDArray) -> NDArray:
     streak = np.maximum(_READOUT_SHARE * arrived, counts * model.grating)
     seen = background[::17][background[::17] > 0]
     floor = np.quantile(seen, 0.3) if len(seen) else 0.0
-    noise = np.sqrt(floor * 3 * model.psf_radius(sources[:, X], sources[:, Y]) * _LENGTH)
+    sky = floor * _SHOWS * model.psf_radius(sources[:, X], sources[:, Y]) * _LENGTH
     order = np.argsort(-streak, kind="stable")
-    return sources[order[(streak > 20 + 4 * noise)[order]][:_MOST_SOURCES]]
+    return sources[order[_would_show(streak, sky)[order]][:_MOST_SOURCES]]
+
+
+def _would_show(counts: NDArray, sky: NDArray) -> NDArray[np.bool_]:
+    """Whether a line of so many counts stands out from the ``sky`` counts under it."""
+    return counts > 20 + 4 * np.sqrt(sky)
 
 
 def _width(model: SkyModel, source: NDArray) -> float:
@@ -126,7 +132,7 @@ def _vote(
     for j in range(len(dx)):
         distance = np.sqrt(dx[j] * dx[j] + dy[j] * dy[j])
         if _CORE * width < distance < _LENGTH:
-            half = np.float32(1.5) * width / distance
+            half = np.float32(_SHOWS / 2) * width / distance
             steps[np.uint32((angle[j] - half) * per_radian + middle)] += weight[j]
             steps[np.uint32((angle[j] + half) * per_radian + middle)] -= weight[j]
 
@@ -164,6 +170,10 @@ def _line_density(along: NDArray, across: NDArray, seen: NDArray, width: float) 
     local = _floor(sliding_window_view(np.pad(pieces[run], 5, "reflect"), 11))
     level = np.zeros(len(pieces))
     level[run] = np.maximum(local, max(floor, 0)) / step
+    # Among the directions that stars favour, some have a short run of excesses by chance.
+    sky = np.bincount(pixel, beside, len(seen))[places[starts[run][0] : starts[run][-1] + step]]
+    if not _would_show(step * level.sum(), sky.sum() * _SHOWS / (2 * (_OFF - _ON))):
+        return np.zeros(len(along))
     per_length = np.interp(pixel, places[starts] + step / 2, level)
     # Across the line, a King core integrated along it.
     return per_length * 0.42 * (1 + across**2 / 4.6) ** -3

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from astro_gbt.errors import InputError
 from astro_gbt.io.given_maps import GivenMap
 from astro_gbt.io.observation import Observation
+from astro_gbt.kernels import map_threads
 from astro_gbt.maps.binning import Grid, Selection
 from astro_gbt.maps.chips import pack_pixels
 from astro_gbt.pipeline.input_settings import InputSettings
@@ -17,6 +18,8 @@ from astro_gbt.pipeline.input_settings import InputSettings
 __all__ = ["filter_counts", "filter_photons", "kept_time", "position_filters"]
 
 log = logging.getLogger(__name__)
+
+_CHIP_COLUMNS = ["chip", "chip_x", "chip_y"]
 
 Intervals = tuple[tuple[float, float], ...]
 
@@ -69,10 +72,11 @@ def filter_photons(
         within = f" from {band[0]:g} to {band[1]:g} keV" if band else ""
         log.warning("%s: there are no photons%s to search", seen.name, within)
     names = [name for name in ("x_pix", "y_pix", "energy", "time") if name in photons]
-    kept = {name: photons[name].take(rows) for name in names}
-    if "chip" in photons and seen.instrument.dither and seen.instrument.frame_time:
-        places = (photons[name].take(rows) for name in ("chip", "chip_x", "chip_y"))
-        kept["chip_pixel"] = pack_pixels(*places)
+    on_chips = "chip" in photons and seen.instrument.dither and seen.instrument.frame_time
+    names += _CHIP_COLUMNS if on_chips else []
+    kept = dict(zip(names, map_threads(lambda name: photons[name].take(rows), names), strict=True))
+    if on_chips:
+        kept["chip_pixel"] = pack_pixels(*map(kept.pop, _CHIP_COLUMNS))
     return replace(seen, photons=kept), band
 
 

@@ -43,7 +43,7 @@ def find_craters(model: SkyModel) -> NDArray:
 def _stamp(model: SkyModel, left: int, low: int) -> NDArray:
     """The counts image of a square, from its lower left pixel."""
     photons, size = model.photons, 2 * _HALF_STAMP + 1
-    near = photons.near_line(left, low + _HALF_STAMP, 0.0, size / 2)
+    near = photons.near_point(left + _HALF_STAMP, low + _HALF_STAMP, size / 2)
     # The outermost pixels collect all that lies beyond.
     x, y = photons.x[near] - np.float32(left - 1), photons.y[near] - np.float32(low - 1)
     return bin_photons(x, y, (size + 2, size + 2))[1:-1, 1:-1].astype(np.float32)
