@@ -149,7 +149,7 @@ class Photons:
         return self._in_rows(rows, np.array([[left], [right + 1]]))
 
     def _in_rows(self, rows: NDArray, limits: NDArray) -> NDArray[np.intp]:
-        """The photons of all inputs, from column ``limits[0]`` to before ``limits[1]`` of each row."""
+        """Every input's photons in ``rows``, from column ``limits[0]`` to before ``limits[1]``."""
         inputs, height, width = self.shape
         firsts = (np.arange(inputs)[:, None] * height + rows) * width
         cells = firsts + np.clip(limits, 0, width).astype(np.intp)[:, None]

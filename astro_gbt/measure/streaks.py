@@ -23,9 +23,13 @@ _READOUT_SHARE = 0.013  # of a source's photons arrive while the CCD is read out
 _ANGLES = 2048
 _CORE = 10.0  # PSF radii in which the source hides its streak
 _ON, _OFF = 2.5, 8.0  # half-widths of a line and of the strips beside it, in PSF radii
-_SHOWS = 3.0  # full width of the strip that holds most of a line, in PSF radii
+_BODY = 3.0  # full width of the strip that holds most of a line, in PSF radii
+# The vote of a photon in a known source's core. It is not 0, as a bright line passes for sources.
+_CLAIMED_VOTE = 0.25
 _SIGNIFICANCE = 5.0  # of a direction
-_SIGN_SIGMAS = 3.8  # of the share of a line's pieces that are in excess
+# Sigmas for the share of a line's pieces that are in excess. A streak runs the length of its CCD,
+# but chance makes shorter lines among stars, so those need more.
+_SIGN_SIGMAS, _SHORT_SIGN_SIGMAS = 3.8, 6.0
 
 
 def streak_light(model: SkyModel) -> NDArray[np.float32]:
@@ -39,6 +43,7 @@ def streak_light(model: SkyModel) -> NDArray[np.float32]:
     ordinary = 2 * usual * model.cell**2 + model.cell
     share = np.minimum(1, ordinary / np.maximum(model.photons.counts().ravel(), 1))
     weight = share.take(model.photons.flat_cell)
+    weight *= 1 - np.float32(1 - _CLAIMED_VOTE) * (model.claims > 0)
     # All CCDs are read out along one direction or across it, so the brightest sources tell.
     found = map_threads(partial(_line_angles, model, weight), culprits[:_LEADERS])
     real = [
@@ -67,14 +72,9 @@ def _culprits(model: SkyModel, background: NDArray) -> NDArray:
     streak = np.maximum(_READOUT_SHARE * arrived, counts * model.grating)
     seen = background[::17][background[::17] > 0]
     floor = np.quantile(seen, 0.3) if len(seen) else 0.0
-    sky = floor * _SHOWS * model.psf_radius(sources[:, X], sources[:, Y]) * _LENGTH
+    noise = np.sqrt(floor * _BODY * model.psf_radius(sources[:, X], sources[:, Y]) * _LENGTH)
     order = np.argsort(-streak, kind="stable")
-    return sources[order[_would_show(streak, sky)[order]][:_MOST_SOURCES]]
-
-
-def _would_show(counts: NDArray, sky: NDArray) -> NDArray[np.bool_]:
-    """Whether a line of so many counts stands out from the ``sky`` counts under it."""
-    return counts > 20 + 4 * np.sqrt(sky)
+    return sources[order[(streak > 20 + 4 * noise)[order]][:_MOST_SOURCES]]
 
 
 def _width(model: SkyModel, source: NDArray) -> float:
@@ -132,7 +132,7 @@ def _vote(
     for j in range(len(dx)):
         distance = np.sqrt(dx[j] * dx[j] + dy[j] * dy[j])
         if _CORE * width < distance < _LENGTH:
-            half = np.float32(_SHOWS / 2) * width / distance
+            half = np.float32(_BODY / 2) * width / distance
             steps[np.uint32((angle[j] - half) * per_radian + middle)] += weight[j]
             steps[np.uint32((angle[j] + half) * per_radian + middle)] -= weight[j]
 
@@ -162,7 +162,9 @@ def _line_density(along: NDArray, across: NDArray, seen: NDArray, width: float) 
         for part in (pieces[:middle][::-1], pieces[middle:])
     )
     run = slice(middle - before, middle + after)
-    if np.sign(pieces[run]).sum() < _SIGN_SIGMAS * np.sqrt(np.count_nonzero(pieces[run])) + 1e-9:
+    is_long = (before + after) * step > 0.55 * min(len(places), _LENGTH)
+    sigmas = _SIGN_SIGMAS if is_long else _SHORT_SIGN_SIGMAS
+    if np.sign(pieces[run]).sum() < sigmas * np.sqrt(np.count_nonzero(pieces[run])) + 1e-9:
         return np.zeros(len(along))
     floor = float(_floor(pieces[run]))
     if np.median(pieces[run]) > 3 * floor:
@@ -170,10 +172,6 @@ def _line_density(along: NDArray, across: NDArray, seen: NDArray, width: float) 
     local = _floor(sliding_window_view(np.pad(pieces[run], 5, "reflect"), 11))
     level = np.zeros(len(pieces))
     level[run] = np.maximum(local, max(floor, 0)) / step
-    # Among the directions that stars favour, some have a short run of excesses by chance.
-    sky = np.bincount(pixel, beside, len(seen))[places[starts[run][0] : starts[run][-1] + step]]
-    if not _would_show(step * level.sum(), sky.sum() * _SHOWS / (2 * (_OFF - _ON))):
-        return np.zeros(len(along))
     per_length = np.interp(pixel, places[starts] + step / 2, level)
     # Across the line, a King core integrated along it.
     return per_length * 0.42 * (1 + across**2 / 4.6) ** -3
