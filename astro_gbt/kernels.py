@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event
 
 __all__ = ["kernel", "map_threads", "split_range", "subroutine", "thread_count", "together"]
@@ -46,6 +47,9 @@ class _CompileNotice(event.Listener):
 
 
 event.register("numba:compile", _CompileNotice())
+# glibc keeps up to twice the largest block yet freed, if that is under 32 MiB. With less, a search
+# spends a tenth of its time on getting its pages back from the system.
+np.empty(31 << 20, np.uint8)
 
 
 def kernel(function: Function) -> Function:
@@ -67,7 +71,7 @@ def subroutine(function: Function) -> Function:
     It needs no wrapper, which takes longer to compile than most functions. It also counts no
     references to its arrays, for which threads would contend.
     """
-    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "_nrt": False})(function)
 
 
 def thread_count() -> int:

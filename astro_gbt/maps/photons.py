@@ -99,8 +99,8 @@ class Photons:
         together(
             partial(_counting_sort, x, y, planes, shape, 1 / cell, key, start, row), find_bands
         )
-        ordered = map_threads(lambda values: values.take(row), [key, x, y, band])
-        return cls(*ordered, row, start[:-1], shape, cell, edges)
+        key, x, y, band = map_threads(partial(np.take, indices=row), [key, x, y, band])
+        return cls(key, x, y, band, row, start[:-1], shape, cell, edges)
 
     def __len__(self) -> int:
         return len(self.x)

@@ -25,6 +25,7 @@ _OUTLINE_PRIOR = 6.0  # photons' worth of belief in the PSF's own shape
 _STANDARD_EDGES = (1.2, 2.0)  # keV, between the soft, medium and hard bands
 # A position's error over the PSF radius, for a signal-to-noise of 1.
 _POSITION_ERROR = 0.97
+_ELLIPSE = ("a_pix", "b_pix", "angle")
 
 Columns = dict[str, NDArray]
 
@@ -50,13 +51,32 @@ def measure_sources(
     Where the detector gives an ellipse (``a_pix``, ``b_pix``, ``angle``), that is the outline.
     ``excluded`` is the map of the parts that were cut out of the field, if any.
     """
+    given = set(_ELLIPSE) <= set(candidates.colnames)
+    ellipse = [np.asarray(candidates[name]) for name in _ELLIPSE] if given else []
+    return model.in_batches(
+        lambda part, rows: _measure(part, [each[rows] for each in ellipse], events, excluded)
+    )
+
+
+def upper_limits(columns: Columns, confidence: float = 0.9) -> NDArray:
+    """Bayesian limits on the PSF-corrected counts (Kraft, Burrows and Nousek 1991)."""
+    from scipy.special import gammaincc, gammainccinv
+
+    background = columns["bkg_counts"]
+    shape = np.rint(columns["net_counts"] + background) + 1
+    tail = np.maximum((1 - confidence) * gammaincc(shape, background), 1e-300)
+    return np.maximum(gammainccinv(shape, tail) - background, 0) / columns["psf_fraction"]
+
+
+def _measure(
+    model: SkyModel, given: list[NDArray], events: Table | None, excluded: NDData | None
+) -> Columns:
     sources = model.sources
     x, y = sources[:, X], sources[:, Y]
     radius = model.psf_radius(x, y)
-    given = {"a_pix", "b_pix", "angle"} <= set(candidates.colnames)
     if given:
-        major, minor = (np.maximum(candidates[k].value / radius, 1) for k in ("a_pix", "b_pix"))
-        angle = np.radians(candidates["angle"].value)
+        major, minor = np.maximum(np.divide(given[:2], radius), 1)
+        angle = np.radians(given[2])
     reach = OUTLINE * np.maximum(likelihood.principal_axes(*sources[:, XX : YY + 1].T)[0], 1.4)
     reach = np.maximum(reach, major) if given else reach
 
@@ -119,16 +139,6 @@ def measure_sources(
     if model.photons.edges is not None and events is not None:
         columns |= _colours(model, _column(model, events, "energy", near), split)
     return columns
-
-
-def upper_limits(columns: Columns, confidence: float = 0.9) -> NDArray:
-    """Bayesian limits on the PSF-corrected counts (Kraft, Burrows and Nousek 1991)."""
-    from scipy.special import gammaincc, gammainccinv
-
-    background = columns["bkg_counts"]
-    shape = np.rint(columns["net_counts"] + background) + 1
-    tail = np.maximum((1 - confidence) * gammaincc(shape, background), 1e-300)
-    return np.maximum(gammainccinv(shape, tail) - background, 0) / columns["psf_fraction"]
 
 
 def _column(model: SkyModel, events: Table, name: str, near: _Photons) -> NDArray:

@@ -1,7 +1,7 @@
 """A model of where each photon of a field comes from: background, streak or point source."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ from astropy.nddata import NDData
 from astropy.table import Table
 from numpy.typing import ArrayLike, NDArray
 
-from astro_gbt.kernels import together
+from astro_gbt.kernels import map_threads, together
 from astro_gbt.maps import profile
 from astro_gbt.maps.background import adaptive_rate, local_shares
 from astro_gbt.maps.grid import interpolate
@@ -33,6 +33,8 @@ __all__ = ["Cutouts", "SkyModel"]
 
 # The background is never taken from a box narrower than this half-width, in PSF radii.
 _LEAST_BOX = 3.0
+# A field has another batch of sources for each so many photons.
+_BATCH_PHOTONS = 400_000
 # Above this many counts per CCD frame, pile-up flattens a source and takes counts from it.
 _PILED_RATE = 0.1
 
@@ -151,10 +153,13 @@ class SkyModel:
         weight = self.at(self.exposure, x_pix, y_pix) + 1e-9
         return np.sqrt(weight.sum(axis=0) / (weight / radius**2).sum(axis=0))
 
+    def background_share(self) -> NDArray[np.float32]:
+        """Each photon's chance of belonging to the background."""
+        return self.diffuse / (self.diffuse + self.wings.astype(np.float32))
+
     def update_background(self) -> None:
-        """Estimate the background again, from each photon's chance of belonging to it."""
-        weight = self.diffuse / (self.diffuse + self.wings.astype(np.float32))
-        self._estimate_background(weight, clip=False)
+        """Estimate the background again, with the sources' photons weighted out."""
+        self._estimate_background(self.background_share(), clip=False)
 
     def add_sources(self, seeds: NDArray, *, threshold: float, caution: float) -> None:
         """Try a source at each of the photons ``seeds`` in turn; keep those that reach a TS."""
@@ -213,17 +218,38 @@ class SkyModel:
         inputs = self.background_inputs(x_pix, y_pix)
         return np.einsum("si,isb->sb", inputs, self._shares[:, rows, columns])
 
-    def cut_out(self, reach: NDArray, size: ArrayLike = 1.0, rows: slice = slice(None)) -> Cutouts:
-        """The photons within ``reach`` PSF radii of each of the sources ``rows``.
+    def in_batches(
+        self, measure: Callable[["SkyModel", slice], dict[str, NDArray]], least: int = 1
+    ) -> dict[str, NDArray]:
+        """Join the columns that ``measure`` gives for batches of sources, made on threads.
+
+        It gets a model of those sources alone, still in all the others' light, and their rows.
+        Batches bound the memory that cut-outs take. There are at ``least`` so many.
+        """
+        count = max(min(least + len(self.photons) // _BATCH_PHOTONS, len(self.sources)), 1)
+        # Taking turns shares out the bright ones, which come first.
+        batches = [slice(first, None, count) for first in range(count)]
+
+        def run(rows: slice) -> dict[str, NDArray]:
+            part = copy.copy(self)
+            part.sources, part.repeats = self.sources[rows].copy(), self.repeats[rows]
+            return measure(part, rows)
+
+        parts = map_threads(run, batches)
+        order = np.argsort(np.concatenate([np.arange(len(self.sources))[k] for k in batches]))
+        return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+
+    def cut_out(self, reach: NDArray, size: ArrayLike = 1.0) -> Cutouts:
+        """The photons within ``reach`` PSF radii of each source.
 
         ``size`` widens the PSF that each is compared with.
         """
-        size = np.broadcast_to(size, reach.shape)[rows].astype(float)
-        sources, room = self.sources[rows], 2 * len(self.photons) + 1000
+        size, count = np.broadcast_to(size, reach.shape).astype(float), len(self.sources)
+        room = 2 * len(self.photons) + 1000
         while True:
-            ends, totals = np.zeros(len(sources) + 1, np.int64), np.zeros((3, len(sources)))
+            ends, totals = np.zeros(count + 1, np.int64), np.zeros((3, count))
             photon, values = np.empty(room, np.int32), np.empty((6, room), np.float32)
-            arrays = sources, reach[rows], size, ends, photon, values, totals
+            arrays = self.sources, reach, size, ends, photon, values, totals
             if likelihood.cut_out(*self._arrays(), *arrays):
                 return Cutouts(ends, photon[: ends[-1]], values[:, : ends[-1]].copy(), totals)
             room *= 4

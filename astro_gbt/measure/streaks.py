@@ -24,8 +24,8 @@ _ANGLES = 2048
 _CORE = 10.0  # PSF radii in which the source hides its streak
 _ON, _OFF = 2.5, 8.0  # half-widths of a line and of the strips beside it, in PSF radii
 _BODY = 3.0  # full width of the strip that holds most of a line, in PSF radii
-# The vote of a photon in a known source's core. It is not 0, as a bright line passes for sources.
-_CLAIMED_VOTE = 0.25
+# The vote of a known source's photon. It is not 0, because a bright line passes for sources.
+_LEAST_VOTE = 0.1
 _SIGNIFICANCE = 5.0  # of a direction
 # Sigmas for the share of a line's pieces that are in excess. A streak runs the length of its CCD,
 # but chance makes shorter lines among stars, so those need more.
@@ -43,7 +43,7 @@ def streak_light(model: SkyModel) -> NDArray[np.float32]:
     ordinary = 2 * usual * model.cell**2 + model.cell
     share = np.minimum(1, ordinary / np.maximum(model.photons.counts().ravel(), 1))
     weight = share.take(model.photons.flat_cell)
-    weight *= 1 - np.float32(1 - _CLAIMED_VOTE) * (model.claims > 0)
+    weight *= np.maximum(model.background_share(), _LEAST_VOTE)
     # All CCDs are read out along one direction or across it, so the brightest sources tell.
     found = map_threads(partial(_line_angles, model, weight), culprits[:_LEADERS])
     real = [

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from astro_gbt.kernels import kernel, map_threads, split_range, subroutine
+from astro_gbt.kernels import kernel, subroutine
 from astro_gbt.measure.likelihood import (
     BACKGROUND,
     MEAN_EXPOSURE,
@@ -53,16 +53,16 @@ def compare_rivals(model: SkyModel, size: NDArray, linked: NDArray) -> dict[str,
     soft, absorbed = np.exp(-2 * slope), np.exp(-1.2 * np.exp(-3.4 * slope)) + 0.02
     tilts = np.stack(np.broadcast_arrays(shares / model.spectrum, soft, absorbed), axis=1)
     tilts /= (tilts @ model.spectrum / model.spectrum.sum())[..., None]
-    results = np.zeros(len(sources), RESULTS)
 
-    def compare(span: tuple[int, int]) -> None:
-        rows = slice(*span)
-        cut = model.cut_out(APERTURE * size, size, rows)
-        diffuse, band = model.diffuse[cut.photon], model.photons.band[cut.photon]
+    def compare(part: SkyModel, rows: slice) -> dict[str, NDArray]:
+        cut = part.cut_out(APERTURE * size[rows], size[rows])
+        diffuse, band = model.diffuse.take(cut.photon), model.photons.band.take(cut.photon)
+        results = np.zeros(len(part.sources), RESULTS)
         arrays = cut.ends, cut.values, cut.totals, diffuse, band
-        _compare(*arrays, tilts[rows], linked[rows], results[rows])
+        _compare(*arrays, tilts[rows].copy(), linked[rows].copy(), results)
+        return {"all": results}
 
-    map_threads(compare, split_range(len(sources), 4))
+    results = model.in_batches(compare, least=2)["all"]
     tests = {name: np.maximum(results[name], 0) for name in _TESTS}
     return tests | {name: results[name] for name in _VALUES}
 
