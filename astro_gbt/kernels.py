@@ -66,12 +66,16 @@ def kernel(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """Compile a ``function`` that only kernels call, never Python, and that creates no array.
+    """Let kernels call ``function``, which may create no array. In Python it stays as it is.
 
-    It needs no wrapper, which takes longer to compile than most functions. It also counts no
-    references to its arrays, for which threads would contend.
+    Unlike a kernel it has no wrapper, which takes longer to compile than most functions, and it
+    counts no references to its arrays, for which threads would contend.
     """
-    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "_nrt": False})(function)
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
+    compiled = numba.njit(**options)(function)
+    # numba.extending.register_jitable does the same, but compiles anew for each kind of caller.
+    vars(function).update(compiled=compiled, _numba_type_=numba.typeof(compiled))
+    return function
 
 
 def thread_count() -> int:

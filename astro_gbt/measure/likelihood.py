@@ -123,13 +123,11 @@ def _metric(source: NDArray, radius: float) -> tuple:
     return Single(xx), Single(xy), Single(yy), Single(scale * math.sqrt(det))
 
 
+@subroutine
 def principal_axes(xx: Any, xy: Any, yy: Any) -> tuple:
     """A shape's major and minor axis, and the major axis's angle. It takes arrays too."""
     mean, split = (xx + yy) / 2, np.sqrt((xx - yy) ** 2 / 4 + xy**2)
     return np.sqrt(mean + split), np.sqrt(np.abs(mean - split)), np.arctan2(2 * xy, xx - yy) / 2
-
-
-_axes = subroutine(principal_axes)
 
 
 @subroutine
@@ -192,7 +190,7 @@ def _spread(sky: Sky, work: Scratch, source: NDArray, sign: float) -> None:
         floor = 0.05 * radius**2 * max(_at(sky.rate, i, sky.cell, source[X], source[Y]), 1e-4)
         wing = sky.profile[i, 2] / (2 * math.pi * math.sqrt(sky.profile[i, 3]))
         reach = min(max((source[FLUX] * wing / floor) ** (1 / 3), _APERTURE), 200.0)
-        source[REACH] = reach * _axes(source[XX], source[XY], source[YY])[0]
+        source[REACH] = reach * principal_axes(source[XX], source[XY], source[YY])[0]
     _gather(sky, work, source[X], source[Y], source[REACH])
     _evaluate(sky, work, source, source[X], source[Y])
     for k in range(work.ends[-1]):
@@ -258,7 +256,7 @@ def _moments(
 def _climb(sky: Sky, work: Scratch, source: NDArray, caution: float, reshape: np.bool_) -> float:
     """Raise the likelihood by expectation-maximisation. Returns the squared signal-to-noise."""
     x, y = source[X], source[Y]
-    reach = _APERTURE * _axes(source[XX], source[XY], source[YY])[0]
+    reach = _APERTURE * principal_axes(source[XX], source[XY], source[YY])[0]
     _gather(sky, work, x, y, reach)
     for k in range(work.ends[-1]):
         j = work.photon[k]
@@ -300,7 +298,7 @@ def _climb(sky: Sky, work: Scratch, source: NDArray, caution: float, reshape: np
 
 @subroutine
 def _set_shape(source: NDArray, xx: float, xy: float, yy: float, widest: float) -> None:
-    major, minor, angle = _axes(xx, xy, yy)
+    major, minor, angle = principal_axes(xx, xy, yy)
     major = min(max(major, _NARROWEST), widest) ** 2
     minor = min(max(minor, _NARROWEST), widest) ** 2
     cos, sin = math.cos(angle), math.sin(angle)
@@ -321,7 +319,7 @@ def _fit(sky: Sky, work: Scratch, source: NDArray, caution: float, reshape: np.b
             _climb(sky, work, source, caution, reshape)
             if source[XX] + source[YY] < 1.2 * before:
                 break
-    reach = _APERTURE * _axes(source[XX], source[XY], source[YY])[0]
+    reach = _APERTURE * principal_axes(source[XX], source[XY], source[YY])[0]
     source[TS], claimed = _gain(sky, work, source, reach, caution)
     source[COUNTS] = source[FLUX] * _exposure(sky, source, math.inf)
     if source[XX] != 1.0:
@@ -349,7 +347,7 @@ def _begin(source: NDArray, x: float, y: float, flux: float) -> None:
 @subroutine
 def _split(sky: Sky, work: Scratch, source: NDArray, pair: NDArray, caution: float) -> bool:
     """Replace an elongated source by two round ones in ``pair``, if those fit clearly better."""
-    major, minor, angle = _axes(source[XX], source[XY], source[YY])
+    major, minor, angle = principal_axes(source[XX], source[XY], source[YY])
     if major < 1.25 or major < 1.2 * minor:
         return False
     radius = _deepest(sky, source[X], source[Y])[1]

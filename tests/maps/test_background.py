@@ -57,7 +57,7 @@ def test_scattered_counts_bin_back_to_their_image(seed, level):
 @pytest.mark.parametrize("wings", [(0.08, 1.5), (0.6, 1.0), (1.0, 0.577)])
 def test_the_profile_integrates_to_its_enclosed_fraction_with_half_within_one(wings):
     def ring(r):
-        return 2 * np.pi * r * _profile.py_func(r * r, *coefficients(wings))[0]
+        return 2 * np.pi * r * _profile(r * r, *coefficients(wings))[0]
 
     assert enclosed(1, wings) == pytest.approx(0.5, abs=1e-3)
     for radius in (0.5, 1, 7):
