@@ -183,12 +183,15 @@ def _counting_sort(
         row = min(max(int((y[j] + 0.5) * per_pixel), 0), rows - 1)
         column = min(max(int((x[j] + 0.5) * per_pixel), 0), columns - 1)
         key[j] = (planes[j] * rows + row) * columns + column
-        start[key[j] + 2] += 1
-    for c in range(2, len(start)):
-        start[c] += start[c - 1]
+    for c in key:
+        start[np.uint64(c + 2)] += 1
+    total = 0
+    for c in range(len(start)):
+        start[c] = total = total + start[c]
     for j in range(len(x)):
-        order[start[key[j] + 1]] = j
-        start[key[j] + 1] += 1
+        after = np.uint64(key[j] + 1)
+        order[np.uint32(start[after])] = j
+        start[after] += 1
 
 
 @kernel

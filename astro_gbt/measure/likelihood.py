@@ -440,7 +440,7 @@ def cut_out(
 
     The unit point source is ``size`` times as wide as the PSF.
     """
-    n = 0
+    n = np.uint64(0)
     point = np.empty(sources.shape[1])
     for s in range(len(sources)):
         source = sources[s]

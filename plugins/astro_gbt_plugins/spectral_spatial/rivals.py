@@ -27,6 +27,8 @@ _RIDGE_STEEP = 0.18 / 1.3**2  # of a King profile like a Gaussian of 1.3 PSF rad
 _RIDGE_ANGLES = np.exp(1j * np.arange(8) * np.pi / 8)
 _WING_ERROR = 2.5  # factor on the neighbours' light
 _MOST_PHOTONS = 3000  # a brighter candidate is thinned: the tests are plain long before
+# One logarithm serves a product of many densities. A run of this many cannot overflow it.
+_RUN = 16
 
 # TS of a point: on the map's background; with its level free; given a blob, a ridge or brighter
 # neighbours; with the background's, a soft or an absorbed spectrum. Then each rival's, given it.
@@ -104,9 +106,12 @@ def _maximise(
         if change < 0.05 and step > 0:
             break
     total, product = 0.0, 1.0
-    for k in range(n):
-        product *= parts[_FIXED, k] + level + point * parts[_POINT, k] + rival * parts[_RIVAL, k]
-        if not 1e-200 < product < 1e200:
+    for first in range(0, n, _RUN):
+        for k in range(np.uint64(first), np.uint64(min(first + _RUN, n))):
+            product *= (
+                parts[_FIXED, k] + level + point * parts[_POINT, k] + rival * parts[_RIVAL, k]
+            )
+        if not 1e-18 < product < 1e18:
             total, product = total + math.log(product), 1.0
     expected = level * sums[_LEVEL] + point * sums[_POINT] + rival * sums[_RIVAL]
     return 2 * (total + math.log(product) - expected), level, point
@@ -135,9 +140,10 @@ def _set_ridge(parts: NDArray, place: NDArray, n: int, level: float, flux: float
             weight += one / (fall * fall * fall * rest)
         if weight > best:
             best, direction = weight, angle
+    cos, sin = np.float32(direction.real), np.float32(direction.imag)
     for k in range(np.uint64(n)):
-        across = place[1, k] * direction.real - place[0, k] * direction.imag
-        parts[_RIVAL, k] = _RIDGE_SCALE * place[2, k] / (1 + steep * across**2) ** 3
+        fall = one + steep * (place[1, k] * cos - place[0, k] * sin) ** 2
+        parts[_RIVAL, k] = np.float32(_RIDGE_SCALE) * place[2, k] / (fall * fall * fall)
 
 
 @subroutine
@@ -153,7 +159,7 @@ def _surroundings(parts: NDArray, place: NDArray, n: int, flux: float) -> tuple:
     """The results ``neighbours`` and ``lopsidedness``."""
     members = neighbours = 1e-9
     pull_x = pull_y = spread = 0.0
-    for k in range(n):
+    for k in range(np.uint64(n)):
         light, others = flux * parts[_POINT, k], parts[_FIXED, k]
         share = 1 / (1 + others + light)
         members += share * light
@@ -177,16 +183,19 @@ def _compare(
     parts, sums, tilted = np.zeros((4, _MOST_PHOTONS), np.float32), np.zeros(3), np.zeros(3)
     # Each photon's x and y in PSF radii, and what turns a density in those units into a part.
     place = np.zeros((3, _MOST_PHOTONS), np.float32)
+    # The point's part with the mean spectrum, and each photon's band.
+    plain, bands, one = np.empty_like(place[0]), np.empty_like(band[:_MOST_PHOTONS]), np.float32(1)
     for s in range(len(results)):
         out, stride = results[s], 1 + (ends[s + 1] - ends[s]) // _MOST_PHOTONS
-        entries = range(ends[s], ends[s + 1], stride)
-        n = len(entries)
-        for k, e in enumerate(entries):
-            parts[_FIXED, k] = values[OTHERS, e] / diffuse[e]
-            parts[_POINT, k] = values[POINT, e] / diffuse[e]
-            place[0, k] = values[OFFSET_X, e] / values[RADIUS, e]
-            place[1, k] = values[OFFSET_Y, e] / values[RADIUS, e]
-            place[2, k] = 1 / (diffuse[e] * values[RADIUS, e] ** 2)
+        n = len(range(ends[s], ends[s + 1], stride))
+        for k in range(np.uint64(n)):
+            e = np.uint64(ends[s]) + k * np.uint64(stride)
+            per_diffuse, per_radius = one / diffuse[e], one / values[RADIUS, e]
+            parts[_FIXED, k] = values[OTHERS, e] * per_diffuse
+            parts[_POINT, k] = plain[k] = values[POINT, e] * per_diffuse
+            place[0, k] = values[OFFSET_X, e] * per_radius
+            place[1, k] = values[OFFSET_Y, e] * per_radius
+            place[2, k], bands[k] = per_diffuse * per_radius**2, band[e]
         sums[_LEVEL] = max(totals[BACKGROUND, s], 1e-6) / stride
         sums[_POINT] = totals[POINT_EXPOSURE, s] / stride
         exposure = sums[_RIVAL] = max(totals[MEAN_EXPOSURE, s], 1e-3) / stride
@@ -210,13 +219,13 @@ def _compare(
         out["ts_over_ridge"], out["ts_ridge"] = stride * over, stride * of
 
         for t in range(3):
-            for k, e in enumerate(entries):
-                parts[_POINT, k] = values[POINT, e] / diffuse[e] * tilts[s, t, band[e]]
+            for k in range(np.uint64(n)):
+                parts[_POINT, k] = plain[k] * tilts[s, t, bands[k]]
             tilted[t] = stride * (_maximise(parts, n, sums, -1.0, start, 0.0)[0] - nothing)
         out["ts_spatial"], out["ts_soft"], out["ts_hard"] = tilted[0], tilted[1], tilted[2]
 
-        for k, e in enumerate(entries):
-            parts[_POINT, k] = values[POINT, e] / diffuse[e]
+        for k in range(np.uint64(n)):
+            parts[_POINT, k] = plain[k]
             parts[_FIXED, k] *= _WING_ERROR
         nothing = _maximise(parts, n, sums, -1.0, 0.0, 0.0)[0]
         out["ts_over_wings"] = stride * (_maximise(parts, n, sums, -1.0, start, 0.0)[0] - nothing)
