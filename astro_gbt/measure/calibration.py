@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from astro_gbt.measure.likelihood import COLOUR, COUNTS, FIXED_SHAPE, PINNED, TS, XX, XY, YY, X, Y
 from astro_gbt.measure.sky_model import SkyModel
-from astro_gbt.measure.streaks import streak_light
+from astro_gbt.measure.streaks import find_streaks
 
 __all__ = ["calibrate", "source_sizes"]
 
@@ -32,7 +32,7 @@ def calibrate(model: SkyModel, *, learn_psf: bool = True) -> None:
         model.set_spectrum(spectrum / spectrum.sum())
     if learn_psf and typical.any():
         _rescale_psf(model, typical, sizes[typical], weight)
-    model.lines = streak_light(model)
+    model.streaks, model.lines = find_streaks(model)
     model.rebuild()
     model.update_background()
 

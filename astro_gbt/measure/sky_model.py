@@ -87,6 +87,8 @@ class SkyModel:
         in the units of `astro_gbt.measure.likelihood`.
     sources : ndarray
         A row per source, with that module's columns.
+    streaks : ndarray
+        A row per streak or grating arm: its source's x and y, and its angle in radians from +x.
     repeats : ndarray
         For each source, once `astro_gbt.measure.candidates.model_of` has looked: the flag of a
         detector fault that its photons show, or 0.
@@ -112,6 +114,7 @@ class SkyModel:
         )
         self.spectrum = self._expected_spectrum()
         self.sources = np.empty((0, likelihood.SOURCE_WIDTH))
+        self.streaks = np.empty((0, 3))
         self.lines = np.zeros(len(self.photons), np.float32)
         self.wings = np.zeros(len(self.photons))
         self.claims = np.zeros(len(self.photons), np.int16)

@@ -8,16 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from astro_gbt.maps.readout import across_columns
-from astro_gbt.measure.likelihood import COUNTS, PINNED, X, Y
 from astro_gbt.measure.masks import WING_LEVEL, Mask
 from astro_gbt.measure.sky_model import SkyModel
 
 __all__ = ["streak_masks"]
 
-_MOST_SOURCES, _MOST_LINES = 16, 4
 # In PSF radii: a line's half-width, and the distance within which its source hides it.
 _HALF_WIDTH, _CORE = 2.5, 25.0
-_SIGNIFICANCE = 4.0
+_SIGNIFICANCE, _FEWEST_PHOTONS = 4.0, 20
 
 
 def streak_masks(model: SkyModel, free: NDArray, chip: NDArray, column: NDArray) -> list[Mask]:
@@ -28,47 +26,31 @@ def streak_masks(model: SkyModel, free: NDArray, chip: NDArray, column: NDArray)
     """
     places = model.photons.x + 1j * model.photons.y.astype(float)
     lit = model.lines > WING_LEVEL * model.diffuse
-    order = np.lexsort((-model.sources[:, COUNTS], model.sources[:, PINNED] != 2))
+    # Observations have their own rolls, and a grating's arms follow no column.
+    on_chips = len(model.exposure) == 1 and not model.grating and (chip[:1] >= 0).all()
     masks = []
-    for x, y in model.sources[order[:_MOST_SOURCES]][:, [X, Y]] if lit.any() else ():
-        width = max(float(model.psf_radius(x, y)), 1.0)
+    for x, y, angle in model.streaks:
+        width, direction = max(float(model.psf_radius(x, y)), 1.0), np.exp(1j * angle)
         offsets = (places - complex(x, y)) / width
-        # Observations have their own rolls, and a grating's arms follow no column.
-        known = len(model.exposure) == 1 and not model.grating and chip[0] >= 0
-        if known:
+        if on_chips:
             own = chip == chip[np.abs(offsets).argmin()]
-            normal = complex(*across_columns(places[own].real, places[own].imag, column[own]))
-        untried = lit & (np.abs(offsets) > _CORE)
-        for _ in range(_MOST_LINES):
-            if untried.sum() < 20:
-                break
-            direction = 1j * normal if known else _direction(offsets[untried])
-            turned = offsets / direction
-            members = lit & (np.abs(turned.imag) < _HALF_WIDTH)
-            untried &= np.abs(turned.imag) > 4 * _HALF_WIDTH
-            untried &= not known
-            ends = np.sort(np.r_[0, turned.real[members]])[[0, -1]]
-            # A jet has one side only.
-            if (known or np.abs(ends).min() > 2 * _CORE) and _stands_out(turned[free], ends):
-                light = np.quantile(model.lines[members] / model.diffuse[members], 0.7)
-                # Where a King core, integrated along the line, has fallen far enough.
-                half = np.sqrt(4.6 * ((light / WING_LEVEL) ** (1 / 3) - 1)) + _HALF_WIDTH / 2
-                centre = complex(x, y) + width * direction * ends.mean()
-                sides = width * np.ptp(ends) / 2, width * max(half, _HALF_WIDTH)
-                angle = float(np.angle(direction, deg=True) % 180)
-                masks.append(Mask("box", centre.real, centre.imag, *sides, angle))
-                lit &= np.abs(turned.imag) > 2 * _HALF_WIDTH
+            across = across_columns(places[own].real, places[own].imag, column[own])
+            direction = 1j * complex(*across)
+        turned = offsets / direction
+        members = lit & (np.abs(turned.imag) < _HALF_WIDTH)
+        ends = np.sort(np.r_[0, turned.real[members]])[[0, -1]]
+        # A jet has one side only.
+        is_streak = on_chips or np.abs(ends).min() > 2 * _CORE
+        if is_streak and members.sum() >= _FEWEST_PHOTONS and _stands_out(turned[free], ends):
+            light = np.quantile(model.lines[members] / model.diffuse[members], 0.7)
+            # Where a King core, integrated along the line, has fallen far enough.
+            half = np.sqrt(4.6 * ((light / WING_LEVEL) ** (1 / 3) - 1)) + _HALF_WIDTH / 2
+            centre = complex(x, y) + width * direction * ends.mean()
+            sides = width * np.ptp(ends) / 2, width * max(half, _HALF_WIDTH)
+            degrees = float(np.angle(direction, deg=True) % 180)
+            masks.append(Mask("box", centre.real, centre.imag, *sides, degrees))
+            lit &= np.abs(turned.imag) > 2 * _HALF_WIDTH
     return masks
-
-
-def _direction(offsets: NDArray) -> complex:
-    """That of the line through the origin which passes the most points."""
-    votes, edges = np.histogram(np.angle(offsets) % np.pi, 360, (0, np.pi))
-    direction = np.exp(1j * (edges[votes.argmax()] + np.pi / 720))
-    for reach in (16, 8, 4):
-        near = offsets[np.abs((offsets / direction).imag) < reach]
-        direction = np.exp(0.5j * np.angle((near**2).sum())) if len(near) else direction
-    return complex(direction)
 
 
 def _stands_out(turned: NDArray, ends: NDArray) -> bool:

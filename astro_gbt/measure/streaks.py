@@ -15,7 +15,7 @@ from astro_gbt.maps.grid import on_image
 from astro_gbt.measure.likelihood import COLOUR, COUNTS, FIXED_SHAPE, PINNED, X, Y
 from astro_gbt.measure.sky_model import SkyModel
 
-__all__ = ["streak_light"]
+__all__ = ["find_streaks"]
 
 _LEADERS, _MOST_SOURCES = 2, 16
 _LENGTH = 1100.0  # pixels: a CCD and its dither
@@ -32,13 +32,20 @@ _SIGNIFICANCE = 5.0  # of a direction
 _SIGN_SIGMAS, _SHORT_SIGN_SIGMAS = 3.8, 6.0
 
 
-def streak_light(model: SkyModel) -> NDArray[np.float32]:
-    """The density of streaks at each photon, in the units of ``model.diffuse``."""
+def find_streaks(model: SkyModel) -> tuple[NDArray, NDArray[np.float32]]:
+    """The model's ``streaks``, and their density ``lines`` at each photon."""
+    streaks: list[tuple[float, float, float]] = []
     light = np.zeros(len(model.photons), np.float32)
+
+    def add(source: NDArray, angle: float) -> bool:
+        if is_there := _add_line(model, source, angle, light):
+            streaks.append((source[X], source[Y], angle))
+        return is_there
+
     usual = (model.rate * model.exposure).ravel()
     culprits = _culprits(model, usual)
     if not len(culprits):
-        return light
+        return np.empty((0, 3)), light
     # Another source is no line: a crowded cell counts as much as an ordinary one.
     ordinary = 2 * usual * model.cell**2 + model.cell
     share = np.minimum(1, ordinary / np.maximum(model.photons.counts().ravel(), 1))
@@ -50,7 +57,7 @@ def streak_light(model: SkyModel) -> NDArray[np.float32]:
         angle
         for source, angles in zip(culprits, found, strict=False)
         for angle in angles
-        if _add_line(model, source, angle, light)
+        if add(source, angle)
     ]
     shared: list[float] = []
     for angle in [*real, *np.add(real, np.pi / 2)]:
@@ -59,8 +66,8 @@ def streak_light(model: SkyModel) -> NDArray[np.float32]:
     for source, own in zip_longest(culprits, found):
         if not set(own or ()) & set(real):
             for angle in shared:
-                _add_line(model, source, angle, light)
-    return light
+                add(source, angle)
+    return np.reshape(streaks, (-1, 3)), light
 
 
 def _culprits(model: SkyModel, background: NDArray) -> NDArray:

@@ -106,13 +106,14 @@ def _with_neighbours(positions: Table, found: Table, model: SkyModel) -> Table:
         raise InputError(f"position {outside.argmax() + 1} lies outside the image")
     found = found[np.asarray(found["detected"], bool)]
     found_x, found_y = (np.asarray(found[name], float) for name in ("x_pix", "y_pix"))
-    distance = KDTree(np.column_stack([x, y])).query(np.column_stack([found_x, found_y]))[0]
+    distance, nearest = KDTree(np.column_stack([x, y])).query(np.column_stack([found_x, found_y]))
     apart = distance > 2 * model.psf_radius(found_x, found_y)
-    given = np.arange(len(x) + apart.sum()) < len(x)
     table = Table({"x_pix": np.r_[x, found_x[apart]], "y_pix": np.r_[y, found_y[apart]]})
     # Detections are fitted first, so that an empty position beside one takes none of its light.
     table["significance"] = np.r_[np.zeros(len(x)), np.asarray(found["significance"])[apart]]
-    table["detected"] = given
+    table["detected"] = np.r_[
+        np.isin(np.arange(len(x)), nearest[~apart]), np.ones(apart.sum(), bool)
+    ]
     if "name" in positions.colnames:
         table["name"] = np.r_[np.asarray(positions["name"], str), np.full(apart.sum(), "")]
     return table
