@@ -21,6 +21,26 @@ def test_threads_keep_the_order_and_pass_on_faults(monkeypatch):
         map_threads(lambda n: 1 / (n - 30), range(50))
 
 
+def test_threaded_jobs_may_nest(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "8")
+    rows = map_threads(lambda n: sum(map_threads(lambda k: n * k, range(20))), range(40))
+    assert rows == [190 * n for n in range(40)]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_process_has_threads_of_its_own():
+    # Neither job can end unless the other runs beside it.
+    code = (
+        "import os, threading; from astro_gbt.kernels import together\n"
+        "def meet(): together(*[threading.Barrier(2, timeout=30).wait] * 2)\n"
+        "meet()\n"
+        "if os.fork(): assert os.wait()[1] == 0\n"
+        "else: meet()"
+    )
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | {"NUMBA_NUM_THREADS": "2"})
+    assert done.returncode == 0
+
+
 def test_compiling_is_announced_once_and_loading_from_the_cache_never(tmp_path):
     code = (
         "import logging, numpy; logging.basicConfig(level=logging.INFO)\n"

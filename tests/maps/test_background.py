@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate
+from scipy import integrate, signal
 
-from astro_gbt.maps.background import adaptive_rate, local_sums
-from astro_gbt.maps.photons import scatter_counts
+from astro_gbt.maps.background import adaptive_rate, box_summer, local_shares, local_sums
 from astro_gbt.maps.profile import coefficients, enclosed
 from astro_gbt.measure.likelihood import _profile
 
@@ -47,11 +46,22 @@ def test_local_sums_are_those_of_a_box_that_holds_enough(seed, enough):
     assert found[0].tolist() == expected.tolist()
 
 
-@given(st.integers(0, 999), st.sampled_from([0.1, 3, 200]))
-def test_scattered_counts_bin_back_to_their_image(seed, level):
-    counts = np.random.default_rng(seed).poisson(level, (9, 13))
-    x, y = scatter_counts(counts)
-    assert (np.histogram2d(y, x, [np.arange(10) - 0.5, np.arange(14) - 0.5])[0] == counts).all()
+@given(st.integers(0, 999), st.integers(0, 12))
+def test_box_sums_are_a_convolution(seed, half):
+    values = np.random.default_rng(seed).poisson(3, (7, 19))
+    expected = signal.convolve2d(values, np.ones((2 * half + 1,) * 2), "same")
+    assert (box_summer(values, 12)(half) == expected).all()
+
+
+def test_the_local_spectrum_follows_a_soft_patch_but_not_noise():
+    flat, soft = np.full(5, 0.2), np.array([0.6, 0.25, 0.05, 0.05, 0.05])
+    mean = np.tile(10 * flat, (60, 60, 1))
+    mean[5:20, 5:20] = 10 * soft
+    shares = local_shares(np.random.default_rng(0).poisson(mean).astype(np.float32))
+    assert shares.sum(axis=-1) == pytest.approx(1, abs=1e-5)
+    assert shares[12, 12] == pytest.approx(soft, abs=0.06)
+    # A box of 400 photons alone would scatter by 0.02.
+    assert (shares[40:, 40:] - flat).std() < 0.008
 
 
 @pytest.mark.parametrize("wings", [(0.08, 1.5), (0.6, 1.0), (1.0, 0.577)])

@@ -7,9 +7,11 @@ from scipy import optimize, stats
 from synthetic import acis_field, event_list, load, scatter
 
 import astro_gbt
+from astro_gbt.measure import sky_model
 from astro_gbt.measure.likelihood import COUNTS, TS, X, Y
 from astro_gbt.measure.photometry import upper_limits
 from astro_gbt.measure.sky_model import SkyModel
+from astro_gbt.simulate import simulate_field
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -67,6 +69,17 @@ def test_intervals_cover_the_truth(grid_of_sources, suffix, share, slack):
     assert np.mean(offset * 0.492 < found[f"pos_err{suffix}"]) == pytest.approx(
         share, abs=slack + 0.02
     )
+
+
+@pytest.mark.parametrize("detector", ["peaks", "wavelet"])
+def test_batches_of_sources_give_the_same_catalogue(monkeypatch, detector):
+    events = simulate_field(scene="stars", exposure=10, array="acis-s", seed=1).events
+    whole = astro_gbt.detect(events, detector=detector, candidates=True)
+    monkeypatch.setattr(sky_model, "_BATCH_PHOTONS", len(events[1].data) // 9)
+    batched = astro_gbt.detect(events, detector=detector, candidates=True)
+    assert len(whole) > 20
+    for name in ("x", "score", "flags", "r", "net_counts", "soft_counts", "total_counts_err"):
+        assert batched[name].value == pytest.approx(whole[name].value, rel=1e-9)
 
 
 def test_ellipse_counts_are_those_of_the_photons_in_it():

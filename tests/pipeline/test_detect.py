@@ -98,6 +98,9 @@ def test_given_positions_are_measured_in_order_with_limits(events, tmp_path):
     assert (found["probability"] > 0.9).tolist() == [False, True, False]
     assert (found["total_counts_limit"] > found["total_counts"] + 2).all()
     assert found["total_counts_limit"][[0, 2]].max() < 7
+    plain = astro_gbt.detect(events, positions=tmp_path / "places.reg", classifier="none")
+    assert plain["detected"].tolist() == [False, True, False]
+    assert [label.endswith("source") for label in plain["label"]] == [False, True, False]
 
 
 @pytest.mark.parametrize("mean", [2, 4, 8])
