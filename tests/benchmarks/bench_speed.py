@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from astropy.io import fits
 from peers import sep_sources
 from synthetic import ACIS, acis_field
 from truth import independent_fields
@@ -38,17 +39,37 @@ def run(*command, **environment):
     return done.stdout
 
 
+def both_times(path):
+    return [best(lambda job=job: job(path)) for job in (astro_gbt.detect, sep_sources)]
+
+
 def against_sep(data):
     print(f"{'Warm, file to table':28} detect ms   sep ms   ratio")
     rows = []
     for path, _ in independent_fields(data):
-        rows.append(
-            [best(lambda job=job, path=path: job(path)) for job in (astro_gbt.detect, sep_sources)]
-        )
+        rows.append(both_times(path))
         ours, theirs = rows[-1]
         print(f"{path.name[:-10]:28} {1e3 * ours:9.0f} {1e3 * theirs:8.0f} {theirs / ours:7.1f}")
     ours, theirs = np.sum(rows, axis=0)
     print(f"{'all':28} {1e3 * ours:9.0f} {1e3 * theirs:8.0f} {theirs / ours:7.1f}\n")
+
+
+def at_other_rolls(data, folder):
+    """The roll sets the size of the image that sep searches."""
+    for seed in range(4):
+        rng, rows = np.random.default_rng(seed), []
+        for path, _ in independent_fields(data):
+            with fits.open(path) as hdus:
+                events, axis = hdus[1].data, 4096.5 + 4096.5j
+                turn = np.exp(2j * np.pi * rng.random())
+                places = axis + (events["x"] + 1j * events["y"] - axis) * turn
+                events["x"], events["y"] = places.real, places.imag
+                hdus.writeto(folder / "turned.fits", overwrite=True)
+            rows.append(both_times(folder / "turned.fits"))
+        ours, theirs = np.transpose(rows)
+        least = np.sort(theirs / ours)[:2].round(1)
+        print(f"at random rolls: {theirs.sum() / ours.sum():.1f} in all; the least two {least}")
+    print()
 
 
 def processes(field, folder):
@@ -128,6 +149,7 @@ def main():
     field = data / "fields/cluster_45ks_acisi_evt2.fits"
     against_sep(data)
     with tempfile.TemporaryDirectory() as name:
+        at_other_rolls(data, Path(name))
         processes(field, Path(name))
         scaling(Path(name))
         the_rest(field, Path(name))
