@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -85,9 +87,9 @@ def processes(field, folder):
         ("detect", [*detect, "--no-plot"]),
         ("demo", [*COMMAND, "demo", "-o", folder / "demo", "--overwrite"]),
     ):
-        start = time.perf_counter()
-        run(*command, NUMBA_CACHE_DIR=str(folder / f"cache_{name}"))
-        print(f"{name}, compiling first {time.perf_counter() - start:.1f} s")
+        cache = {"NUMBA_CACHE_DIR": str(folder / f"cache_{name}")}
+        first, second = timeit.repeat(partial(run, *command, **cache), number=1, repeat=2)
+        print(f"the first {name} {first:.1f} s, of which compiling {first - second:.1f} s")
 
 
 def crowded(photons, width, count, path):
