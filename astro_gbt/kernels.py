@@ -74,7 +74,8 @@ def subroutine(function: Function) -> Function:
     options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
     compiled = numba.njit(**options)(function)
     # numba.extending.register_jitable does the same, but compiles anew for each kind of caller.
-    vars(function).update(compiled=compiled, _numba_type_=numba.typeof(compiled))
+    if compiled is not function:  # as it is under NUMBA_DISABLE_JIT
+        vars(function).update(compiled=compiled, _numba_type_=numba.typeof(compiled))
     return function
 
 

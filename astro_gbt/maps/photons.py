@@ -142,9 +142,8 @@ class Photons:
 
     def near_point(self, x: float, y: float, half_width: float) -> NDArray[np.intp]:
         """The photons in the cells that a square round (x, y) touches."""
-        (left, low), (right, high) = (
-            np.add.outer([-half_width, half_width], [x, y]) + 0.5
-        ) // self.cell
+        corners = np.add.outer([-half_width, half_width], [x, y])
+        (left, low), (right, high) = (corners + 0.5) // self.cell
         rows = np.arange(max(int(low), 0), min(int(high) + 1, self.shape[1]))
         return self._in_rows(rows, np.array([[left], [right + 1]]))
 

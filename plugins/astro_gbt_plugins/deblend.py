@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from astropy.nddata import NDData
 from astropy.stats import sigma_clipped_stats
+from astropy.utils import minversion
 from astropy.utils.exceptions import AstropyWarning
 from photutils.segmentation import SourceFinder
 from pydantic import Field
@@ -13,6 +14,9 @@ from scipy import ndimage
 from astro_gbt.maps.levels import blurred, observed_values, standardised, thinned
 from astro_gbt.measure.multiscale import MAX_CLASSES, ClassCount
 from astro_gbt.stage import stage
+
+# The last photutils for Python 3.11 draws a bar unless told not to. Later ones drop the option.
+_QUIET = {} if minversion("photutils", "3.1") else {"progress_bar": False}
 
 
 @stage
@@ -39,7 +43,7 @@ class Deblend:
         objects = np.zeros(total.shape, np.int32)
         if not missing.all():
             total = np.nan_to_num(_significance(np.where(missing, np.nan, total)))
-            finder = SourceFinder(self.min_pixels, contrast=self.contrast, progress_bar=False)
+            finder = SourceFinder(self.min_pixels, contrast=self.contrast, **_QUIET)
             with warnings.catch_warnings():
                 # photutils warns of an empty field, and when it changes its spacing of levels.
                 warnings.simplefilter("ignore", AstropyWarning)
