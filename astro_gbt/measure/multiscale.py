@@ -82,11 +82,10 @@ def code_from_posterior(posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         posterior = paired[..., ::2].copy()
         posterior[..., : columns // 2] += paired[..., 1::2]
         levels.append(posterior.argmax(axis=1).astype(np.uint32))
-    code = levels.pop()
+    code: np.ndarray = levels.pop()
     for level in reversed(levels):
-        code = (code << 4).repeat(2, axis=1).repeat(2, axis=0)[
-            : len(level), : level.shape[1]
-        ] | level
+        coarser = (code << 4).repeat(2, axis=1).repeat(2, axis=0)
+        code = coarser[: len(level), : level.shape[1]] | level
     return code, best
 
 

@@ -276,7 +276,7 @@ class SkyModel:
         shares = np.exp(-0.5 * (np.log(centres / 1.5) / 0.65) ** 2)
         # A source has no counts in bands that a filter has emptied.
         seen = np.bincount(self.photons.band[:: len(self.photons) // 5000 + 1], minlength=BANDS)
-        shares = (shares / shares.sum() + 0.01) * np.clip(100 * seen / max(seen.sum(), 1), 1e-4, 1)
+        shares = (shares / shares.sum() + 0.01) * np.clip(100 * seen / (seen.sum() or 1), 1e-4, 1)
         return shares / shares.sum()
 
     def _estimate_background(self, weight: NDArray, *, clip: bool) -> None:

@@ -150,7 +150,7 @@ def label_candidates(candidates: Table, field: Field, labels: Any) -> tuple[NDAr
     if "r50" in places.colnames:
         psf = np.asarray(places["r50"]) / scale
     else:
-        psf = sample(field.maps["psf_radius"], at_x, at_y).min(axis=0)
+        psf = sample(field.maps["psf_radius"], at_x, at_y).min(axis=0).astype(float)
     radius = match_radius(psf * scale) / scale
     if regions is None:
         return match(x, y, candidates["significance"], at_x, at_y, radius) >= 0, len(places)

@@ -99,7 +99,7 @@ def _fit_node(
     used = weight > 0
     target = bit[used]
     if min(target.sum(), (~target).sum()) < _FEWEST:
-        machines = _constant(inputs.shape[1], 2 * target.sum() > len(target))
+        machines = _constant(inputs.shape[1], 2 * int(target.sum()) > len(target))
         return machines, machines.margins(inputs)
     granules = split_granules(target, settings.max_granules if settings.granular else 1)
     folds = assign_folds(target, None if field is None else field[used], settings.folds)
