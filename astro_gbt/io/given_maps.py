@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from astropy import units
-from astropy.nddata import NDData
 from numpy.typing import NDArray
 
 from astro_gbt.errors import InputError
@@ -15,7 +14,7 @@ from astro_gbt.io.images import Picture
 from astro_gbt.io.keywords import number
 from astro_gbt.io.units import parse_unit
 from astro_gbt.maps.binning import Grid, cell_means
-from astro_gbt.maps.grid import on_image, sample
+from astro_gbt.maps.grid import interpolate, on_image
 from astro_gbt.maps.psf import radius_enclosing
 
 __all__ = ["MAP_NAMES", "GivenMap"]
@@ -54,7 +53,7 @@ class GivenMap:
         with np.errstate(invalid="ignore", over="ignore"):
             found = data[(y + 0.5).astype(np.intp), (x + 0.5).astype(np.intp)].astype(np.float32)
             if smooth:
-                between = sample(NDData(data, meta={"cell": 1}), x, y).astype(np.float32)
+                between = interpolate(data, 1, x, y)
                 found = np.where(np.isfinite(between) & (found > 0), between, found)
         values[inside] = np.where(np.isfinite(found), found, np.nan)
         return values

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from astro_gbt.maps.readout import across_columns
 from astro_gbt.measure.masks import WING_LEVEL, Mask
 from astro_gbt.measure.sky_model import SkyModel
+from astro_gbt.measure.streaks import line_width
 
 __all__ = ["streak_masks"]
 
@@ -30,7 +31,7 @@ def streak_masks(model: SkyModel, free: NDArray, chip: NDArray, column: NDArray)
     on_chips = len(model.exposure) == 1 and not model.grating and (chip[:1] >= 0).all()
     masks = []
     for x, y, angle in model.streaks:
-        width, direction = max(float(model.psf_radius(x, y)), 1.0), np.exp(1j * angle)
+        width, direction = line_width(model, x, y), np.exp(1j * angle)
         offsets = (places - complex(x, y)) / width
         if on_chips:
             own = chip == chip[np.abs(offsets).argmin()]

@@ -15,7 +15,7 @@ from astro_gbt.maps.grid import on_image
 from astro_gbt.measure.likelihood import COLOUR, COUNTS, FIXED_SHAPE, PINNED, X, Y
 from astro_gbt.measure.sky_model import SkyModel
 
-__all__ = ["find_streaks"]
+__all__ = ["find_streaks", "line_width"]
 
 _LEADERS, _MOST_SOURCES = 2, 16
 _LENGTH = 1100.0  # pixels: a CCD and its dither
@@ -84,15 +84,15 @@ def _culprits(model: SkyModel, background: NDArray) -> NDArray:
     return sources[order[(streak > 20 + 4 * noise)[order]][:_MOST_SOURCES]]
 
 
-def _width(model: SkyModel, source: NDArray) -> float:
-    """The unit of width of a source's lines, in pixels."""
-    return max(float(model.psf_radius(source[X], source[Y])), 1.0)
+def line_width(model: SkyModel, x: float, y: float) -> float:
+    """The unit of width, in pixels, of the lines through a source at (x, y)."""
+    return max(float(model.psf_radius(x, y)), 1.0)
 
 
 def _add_line(model: SkyModel, source: NDArray, angle: float, light: NDArray) -> bool:
     """Add the line through a source to ``light``, and say whether there is one."""
     photons, cos, sin = model.photons, np.float32(np.cos(angle)), np.float32(np.sin(angle))
-    width = _width(model, source)
+    width = line_width(model, source[X], source[Y])
     strip = photons.near_line(source[X], source[Y], angle, _OFF * width)
     dx, dy = photons.x[strip] - np.float32(source[X]), photons.y[strip] - np.float32(source[Y])
     along, across = dx * cos + dy * sin, (dy * cos - dx * sin) / width
@@ -115,7 +115,7 @@ def _add_line(model: SkyModel, source: NDArray, angle: float, light: NDArray) ->
 
 def _line_angles(model: SkyModel, weight: NDArray, source: NDArray) -> list[float]:
     """Directions in which a strip holds significantly more photons than those beside it."""
-    width, steps = _width(model, source), np.zeros(4 * _ANGLES)
+    width, steps = line_width(model, source[X], source[Y]), np.zeros(4 * _ANGLES)
     dx, dy = model.photons.x - np.float32(source[X]), model.photons.y - np.float32(source[Y])
     _vote(dx, dy, np.arctan2(dy, dx), weight, np.float32(width), steps)
     totals = steps.cumsum().reshape(4, _ANGLES).sum(axis=0)

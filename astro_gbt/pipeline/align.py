@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from astro_gbt.kernels import kernel
 from astro_gbt.maps.binning import Grid, bin_photons
-from astro_gbt.maps.grid import sample
+from astro_gbt.maps.grid import interpolate
 from astro_gbt.maps.photons import Photons
 from astro_gbt.pipeline.layer import Layer
 
@@ -33,7 +33,7 @@ def find_beacons(layer: Layer, grid: Grid) -> NDArray:
     counts = bin_photons(x, y, layer.maps["exposure"].shape, cell)
     rows, columns = _seed_cells(counts)
     seeds = (np.column_stack([columns, rows]) + 0.5) * cell - 0.5
-    radius = sample(NDData(layer.maps["psf_radius"], meta={"cell": cell}), *seeds.T).astype(float)
+    radius = interpolate(layer.maps["psf_radius"], cell, *seeds.T).astype(float)
 
     events = {"x_pix": x, "y_pix": y, "input": np.zeros(len(x), np.uint8)}
     photons = Photons.sort(

@@ -6,13 +6,12 @@ from itertools import combinations
 
 import numpy as np
 from astropy.coordinates import position_angle
-from astropy.nddata import NDData
 from numpy.typing import NDArray
 
 from astro_gbt.errors import InputError
 from astro_gbt.io.observation import check_events, check_pixels
 from astro_gbt.maps.binning import Grid, bin_photons, cell_points
-from astro_gbt.maps.grid import map_shape, sample
+from astro_gbt.maps.grid import interpolate, map_shape
 from astro_gbt.maps.photons import scatter_counts
 from astro_gbt.pipeline.align import find_beacons, fit_shifts
 from astro_gbt.pipeline.duplicates import share_photons
@@ -130,7 +129,7 @@ def _moved(layer: Layer, grid: Grid, cell: int, move: NDArray) -> Layer:
     for name, plane in layer.maps.items():
         # A border of zeros ends the footprint at the input's own edge.
         padded = np.pad(plane, 1, "edge" if name == "psf_radius" else "constant")
-        values = sample(NDData(padded, meta={"cell": layer.cell}), x + layer.cell, y + layer.cell)
+        values = interpolate(padded, layer.cell, x + layer.cell, y + layer.cell)
         maps[name] = values * {"psf_radius": zoom, "background": zoom**-2}.get(name, 1)
     # Interpolation can miss a lone cell, and stages rely on every photon's being exposed.
     occupied = bin_photons(photons["x_pix"], photons["y_pix"], x.shape, cell) > 0

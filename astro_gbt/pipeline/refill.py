@@ -5,7 +5,7 @@ from astropy.nddata import NDData
 from numpy.typing import NDArray
 
 from astro_gbt.maps.binning import bin_photons, block_sum, cell_points
-from astro_gbt.maps.grid import cell_centres, sample
+from astro_gbt.maps.grid import cell_centres, interpolate, sample
 from astro_gbt.maps.inpaint import smooth_rate
 from astro_gbt.measure.masks import Mask, wing_light
 from astro_gbt.pipeline.unmasked import Unmasked
@@ -36,7 +36,7 @@ def without_haloes(unmasked: Unmasked, rng: np.random.Generator) -> NDArray:
         counts = bin_photons(x[own], y[own], exposed.shape, step)
         guide = light + (counts.sum() + 1) / exposed.sum()
         share = light / (guide * smooth_rate(counts, guide * exposed))
-        chance[own] = sample(NDData(share, meta={"cell": step}), x[own], y[own])
+        chance[own] = interpolate(share, step, x[own], y[own])
     dropped = (chance > _LEAST_HALO) & (rng.random(len(x)) < chance)
     return image - bin_photons(x[dropped], y[dropped], image.shape)
 
@@ -83,7 +83,7 @@ def _cusp(level: NDArray, masks: list[Mask], step: int) -> NDArray | None:
     hole = max(near, key=lambda mask: mask.a)
     radii = hole.a * np.array([1.2, 2.4, 4.8])
     rims = complex(hole.x, hole.y) + radii[:, None] * np.exp(2j * np.pi * np.arange(16) / 16)
-    values = sample(NDData(level, meta={"cell": step}), rims.real, rims.imag)
+    values = interpolate(level, step, rims.real, rims.imag)
     # What is left of the wings falls only near the hole, and gas with a flat core only far off.
     slope = -np.median(np.diff(np.log2(values), axis=0), axis=1).max()
     if slope <= 0:

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from astropy.nddata import NDData
 from numpy.typing import NDArray
 
 from astro_gbt.maps.binning import bin_photons, block_sum, cell_points
 from astro_gbt.maps.blank_sky import blank_sky, nearest_chips
 from astro_gbt.maps.chips import unpack_pixels
-from astro_gbt.maps.grid import map_shape, sample
+from astro_gbt.maps.grid import interpolate, map_shape
 from astro_gbt.maps.psf import vignetting
 from astro_gbt.maps.readout import ROW_TIME, column_excess
 from astro_gbt.measure.masks import Mask, paint, wing_light
@@ -105,7 +104,7 @@ class Unmasked:
             chips[_cells(photons, coarse, live.shape)] = photons["chip"]
             chips = nearest_chips(chips)
             level = blank_sky(seen, live * coarse_share * coarse**2, chips)
-            level = sample(NDData(level, meta={"cell": coarse}), *self._centres(step))
+            level = interpolate(level, coarse, *self._centres(step))
             seen, time, live = self._bin_input(index, photons, step)
             counts += seen
             exposure += time * share

@@ -62,11 +62,10 @@ def compare_rivals(model: SkyModel, size: NDArray, linked: NDArray) -> dict[str,
         results = np.zeros(len(part.sources), RESULTS)
         arrays = cut.ends, cut.values, cut.totals, diffuse, band
         _compare(*arrays, tilts[rows].copy(), linked[rows].copy(), results)
-        return {"all": results}
+        tests = {name: np.maximum(results[name], 0) for name in _TESTS}
+        return tests | {name: results[name] for name in _VALUES}
 
-    results = model.in_batches(compare, least=2)["all"]
-    tests = {name: np.maximum(results[name], 0) for name in _TESTS}
-    return tests | {name: results[name] for name in _VALUES}
+    return model.in_batches(compare, least=2)
 
 
 @subroutine
